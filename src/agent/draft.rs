@@ -1,0 +1,167 @@
+//! The object as we want it stored, and how it compares with what is stored.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::cluster::OwnerReference;
+use crate::nrt::{Attribute, Nrt, names};
+use crate::units::{NodeId, format_duration};
+
+const DIGEST: &str = "numawatch.io/digest";
+/// RTE's names, so that what reads its timing reads ours.
+const TIMING: [&str; 3] =
+    ["k8stopoawareschedwg/rte-update", "k8stopoawareschedwg/sleep-duration", "k8stopoawareschedwg/update-interval"];
+
+/// Attributes that a task beside the main loop wants on each zone.
+pub(crate) type ZoneAttributes = BTreeMap<NodeId, Vec<Attribute>>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Draft {
+    object: Nrt,
+    keeps_timing: bool,
+}
+
+/// What woke the agent for a write.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Wake {
+    pub slept: Duration,
+    /// The poll interval, if the poll and not a signal woke it.
+    pub poll: Option<Duration>,
+}
+
+impl Wake {
+    pub(crate) fn trigger(self) -> &'static str {
+        if self.poll.is_some() { "periodic" } else { "reactive" }
+    }
+}
+
+impl Draft {
+    pub(super) fn new(
+        mut object: Nrt,
+        extra: &ZoneAttributes,
+        owner: Option<OwnerReference>,
+        stored: Option<&Nrt>,
+        keeps_timing: bool,
+    ) -> Self {
+        for zone in &mut object.zones {
+            zone.attributes.extend(zone.kernel_id().and_then(|id| extra.get(&id)).into_iter().flatten().cloned());
+        }
+        // Without these the scheduler stops filtering the node, so the last known ones beat none.
+        if object.attribute(names::POLICY).is_none() {
+            let known = stored.into_iter().flat_map(|stored| &stored.attributes);
+            object
+                .attributes
+                .extend(known.filter(|each| [names::POLICY, names::SCOPE].contains(&&*each.name)).cloned());
+        }
+        object.metadata.owner_references.extend(owner);
+        object.metadata.annotations.insert(DIGEST.into(), digest(&object));
+        Self { object, keeps_timing }
+    }
+
+    #[cfg(test)]
+    pub(super) fn object(&self) -> &Nrt {
+        &self.object
+    }
+
+    /// Labels, other people's annotations and the timing's values make no difference.
+    pub(super) fn is_stored_as(&self, stored: &Nrt) -> bool {
+        let (ours, theirs) = (&self.object.metadata, &stored.metadata);
+        [DIGEST, names::FINGERPRINT_ANNOTATION]
+            .iter()
+            .all(|key| ours.annotations.get(*key) == theirs.annotations.get(*key))
+            && TIMING.iter().all(|key| theirs.annotations.contains_key(*key) == self.keeps_timing)
+            && (ours.owner_references.is_empty() || ours.owner_references == theirs.owner_references)
+            && stored.topology_policies.is_empty()
+            && (&stored.attributes, &stored.zones) == (&self.object.attributes, &self.object.zones)
+    }
+
+    /// A JSON merge patch. Its nulls clear what another exporter may have left.
+    pub(super) fn patch(&self, wake: Wake, resource_version: Option<&str>) -> Value {
+        let mut patch = json!(self.object);
+        patch["topologyPolicies"] = Value::Null;
+        let annotations = &mut patch["metadata"]["annotations"];
+        annotations[names::FINGERPRINT_ANNOTATION] =
+            json!(self.object.metadata.annotations.get(names::FINGERPRINT_ANNOTATION));
+        let timing =
+            [wake.trigger().to_owned(), format_duration(wake.slept), format_duration(wake.poll.unwrap_or_default())];
+        for (key, value) in TIMING.into_iter().zip(timing) {
+            annotations[key] = json!(self.keeps_timing.then_some(value));
+        }
+        if let Some(version) = resource_version {
+            patch["metadata"]["resourceVersion"] = version.into();
+        }
+        patch
+    }
+}
+
+/// Whether an agent wrote this object and no one has edited it since.
+pub(super) fn is_agents_work(stored: &Nrt) -> bool {
+    stored.metadata.annotations.get(DIGEST) == Some(&digest(stored))
+}
+
+fn digest(object: &Nrt) -> String {
+    let content =
+        serde_json::to_vec(&(&object.attributes, &object.zones)).expect("strings and numbers always serialize");
+    Sha256::digest(content).iter().fold("sha256:".to_owned(), |text, byte| text + &format!("{byte:02x}"))
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+    use crate::input::{drop_nulls, overlay};
+    use crate::ledger::Ledger;
+    use crate::snapshot::Snapshot;
+    use crate::testing::{base_node, parsed};
+
+    const WAKE: Wake = Wake { slept: Duration::from_secs(60), poll: None };
+
+    pub(in crate::agent) fn draft(snapshot: &Snapshot, stored: Option<&Nrt>, keeps_timing: bool) -> Draft {
+        let object = crate::nrt::render(snapshot, &Ledger::of(snapshot), &Default::default()).object;
+        Draft::new(object, &ZoneAttributes::new(), None, stored, keeps_timing)
+    }
+
+    fn patched(mut stored: Value, patch: Value) -> Nrt {
+        overlay(&mut stored, patch);
+        drop_nulls(&mut stored);
+        parsed(stored)
+    }
+
+    #[test]
+    fn taking_over_clears_a_peers_fields_and_keeps_other_peoples() {
+        let annotations = json!({TIMING[0]: "periodic", "team": "ran"});
+        let peers = json!({"metadata": {"annotations": annotations}, "topologyPolicies": ["None"]});
+        let draft = draft(&base_node(), None, false);
+
+        let stored = patched(peers, draft.patch(WAKE, None));
+
+        assert!(draft.is_stored_as(&stored) && is_agents_work(&stored));
+        assert_eq!(Vec::from_iter(stored.metadata.annotations.keys()), [DIGEST, "team", names::FINGERPRINT_ANNOTATION]);
+    }
+
+    #[test]
+    fn timing_is_written_and_never_calls_for_a_write() {
+        let draft = draft(&base_node(), None, true);
+        let mut stored = patched(json!({}), draft.patch(WAKE, None));
+        assert_eq!(TIMING.map(|key| &stored.metadata.annotations[key]), ["reactive", "1m0s", "0s"]);
+        stored.metadata.annotations.insert(TIMING[1].into(), "3s".into());
+        assert!(draft.is_stored_as(&stored));
+    }
+
+    #[test]
+    fn an_edit_that_leaves_the_digest_alone_is_still_seen() {
+        let draft = draft(&base_node(), None, false);
+        let mut stored = draft.object().clone();
+        stored.zones.pop();
+        assert!(!draft.is_stored_as(&stored) && !is_agents_work(&stored));
+    }
+
+    #[test]
+    fn an_unknown_policy_keeps_the_stored_one() {
+        let stored = draft(&base_node(), None, false).object;
+        let blind = draft(&Snapshot { kubelet_config: None, ..base_node() }, Some(&stored), false);
+        assert_eq!(blind.object.attribute(names::POLICY), Some("single-numa-node"));
+    }
+}

@@ -1,0 +1,223 @@
+//! Makes readings that can be trusted: not from a starting kubelet, and not from the middle of a change.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Settings;
+use super::cluster_view::ClusterView;
+use super::config_cache::ConfigCache;
+use super::reading::Reading;
+use super::schedule::FollowUps;
+use super::trouble::Troubles;
+use crate::Error;
+use crate::cluster::Pod;
+use crate::kubelet::KubeletClient;
+use crate::ledger::{self, Holder, Ledger, Standing, Trust};
+use crate::nrt;
+use crate::reader::{Depth, MachineSource, Reader};
+use crate::snapshot::Snapshot;
+
+/// How long after a doubtful reading to look again.
+pub(super) const SECOND_LOOK: Duration = Duration::from_millis(20);
+/// Under constant churn no two readings agree, and one must still go out.
+const LONGEST_DOUBT: Duration = Duration::from_millis(100);
+/// How long a pod that has just become doubtful is worth closer watching.
+const EAGER_SPELL: Duration = Duration::from_secs(2);
+/// One admission's file events all come within this time.
+const ONE_CHANGE: Duration = Duration::from_millis(100);
+
+pub(super) struct Observer {
+    reader: Reader<KubeletClient>,
+    config: ConfigCache,
+    options: nrt::Options,
+    last_good: Option<Arc<Reading>>,
+    connection: u64,
+    /// When we connected to a kubelet that has not yet given a consistent reading.
+    unproven_since: Option<Instant>,
+    flux: Flux,
+    listed_changed_at: Option<Instant>,
+}
+
+impl Observer {
+    pub(super) fn new(settings: &Settings) -> Self {
+        let (paths, machine) = (settings.kubelet.clone(), MachineSource::Sysfs(settings.roots.sysfs.clone()));
+        Self {
+            reader: Reader::new(
+                settings.node_name.clone(),
+                machine,
+                KubeletClient::new(&paths.socket),
+                Some(paths.clone()),
+            ),
+            config: ConfigCache::new(settings.config_locator.clone(), paths),
+            options: settings.object.clone(),
+            last_good: None,
+            connection: 0,
+            unproven_since: None,
+            flux: Flux::default(),
+            listed_changed_at: None,
+        }
+    }
+
+    pub(super) fn socket_was_replaced(&mut self) {
+        self.reader.source.disconnect();
+    }
+
+    pub(super) fn config_reload_at(&self) -> Option<Instant> {
+        self.config.reload_at()
+    }
+
+    /// None are needed if a change in `List` explains the signal, and the API server would tell us of any other.
+    pub(super) fn follow_ups(&self, last_signal: Option<Instant>, sees_pods_live: bool) -> FollowUps {
+        let is_explained = self.listed_changed_at.zip(last_signal).is_some_and(|(at, signal)| signal < at + ONE_CHANGE);
+        if sees_pods_live && is_explained && self.last_good.as_ref().is_some_and(|reading| reading.is_confirmed()) {
+            FollowUps::Needless
+        } else if self.expects_change(Instant::now()) {
+            FollowUps::Eager
+        } else {
+            FollowUps::Usual
+        }
+    }
+
+    /// The last reading with these newer pods, unless they give a reason to ask the kubelet again.
+    pub(super) fn take_pods(&mut self, pods: Vec<Arc<Pod>>) -> Option<Arc<Reading>> {
+        let last = self.last_good.as_mut().filter(|_| self.unproven_since.is_none())?;
+        *last = Arc::new(last.confirmed_by(pods, &self.options)?);
+        Some(last.clone())
+    }
+
+    /// Whether a pod is known to be coming or going.
+    fn expects_change(&self, now: Instant) -> bool {
+        let is_moving = |holder: &Holder| {
+            holder.standing == Standing::Admitting || holder.object.as_ref().is_some_and(|pod| pod.is_being_deleted())
+        };
+        self.flux.changed_at.is_some_and(|at| now < at + EAGER_SPELL)
+            || self.last_good.iter().flat_map(|reading| &reading.ledger.holders).any(is_moving)
+    }
+
+    /// `None` asks for a second look. An unchanged node gives the same `Arc` as before.
+    pub(super) async fn observe(
+        &mut self,
+        depth: Depth,
+        mut cluster: Option<&mut ClusterView>,
+        troubles: &Troubles,
+    ) -> Result<Option<Arc<Reading>>, Error> {
+        // Taken before `List`: a pod that the API later calls admitted may have been half admitted in our reply.
+        let pods = cluster.as_mut().and_then(|cluster| cluster.pods());
+        let awaits_pods = pods.is_none() && cluster.as_ref().is_some_and(|cluster| cluster.outage().is_some());
+        let mut snapshot = self.read(depth).await?;
+        snapshot.kubelet_config = self.config.get(cluster.as_deref(), troubles).await?;
+        (snapshot.pods, snapshot.node) = (pods, cluster.and_then(|cluster| cluster.node()));
+
+        let now = Instant::now();
+        if self.last_good.as_ref().is_some_and(|last| last.snapshot.listed != snapshot.listed) {
+            self.listed_changed_at = Some(now);
+        }
+
+        if let Some(last) = self.last_good.as_ref().filter(|_| self.unproven_since.is_none()) {
+            let taken_at = std::mem::replace(&mut snapshot.taken_at, last.snapshot.taken_at);
+            if snapshot == last.snapshot {
+                self.flux.doubted_since = None;
+                return Ok(Some(last.clone()));
+            }
+            snapshot.taken_at = taken_at;
+        }
+
+        let ledger = Ledger::of(&snapshot);
+        let last_good = self.last_good.as_ref().map(|reading| &reading.snapshot);
+        let trust = self
+            .unproven_since
+            .map_or(Trust::Proven, |since| Trust::Unproven { connected_for: now - since, last_good });
+        ledger::readiness(&snapshot, &ledger, trust)?;
+        if self.flux.needs_second_look(&ledger, now) {
+            return Ok(None);
+        }
+        // Only the API server's pods can show that the kubelet lists them all, so the proof waits for those.
+        self.unproven_since.take_if(|_| !awaits_pods);
+        let rendered = nrt::render(&snapshot, &ledger, &self.options);
+        self.last_good = Some(Arc::new(Reading { snapshot, ledger, rendered }));
+        Ok(self.last_good.clone())
+    }
+
+    async fn read(&mut self, depth: Depth) -> Result<Snapshot, Error> {
+        let depth = if self.unproven_since.is_some() { Depth::Everything } else { depth };
+        let snapshot = self.reader.read(depth).await?;
+        if self.connection == self.reader.source.connections_made() {
+            return Ok(snapshot);
+        }
+        self.connection = self.reader.source.connections_made();
+        self.unproven_since = Some(Instant::now());
+        self.config.kubelet_may_have_restarted();
+        // What the reader remembered came from the kubelet before this one.
+        if depth == Depth::Everything { Ok(snapshot) } else { self.reader.read(Depth::Everything).await }
+    }
+}
+
+/// The holders whose state the API server does not vouch for. They are believed once two readings agree.
+#[derive(Default)]
+struct Flux {
+    /// Ordered by pod name, as the ledger's are.
+    holders: Vec<Holder>,
+    changed_at: Option<Instant>,
+    doubted_since: Option<Instant>,
+}
+
+impl Flux {
+    fn needs_second_look(&mut self, ledger: &Ledger, now: Instant) -> bool {
+        let holders: Vec<Holder> = ledger.holders.iter().filter(|holder| holder.may_be_in_flux()).cloned().collect();
+        let was_seen = |holder: &Holder| {
+            self.holders.binary_search_by(|seen| seen.pod.cmp(&holder.pod)).is_ok_and(|at| self.holders[at] == *holder)
+        };
+        let has_news = !holders.iter().all(was_seen);
+        self.holders = holders;
+        if has_news {
+            self.changed_at = Some(now);
+        }
+        self.doubted_since =
+            Some(self.doubted_since.unwrap_or(now)).filter(|since| has_news && now < *since + LONGEST_DOUBT);
+        self.doubted_since.is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{base_node, cpus};
+
+    fn with_stranger(held: &str) -> Ledger {
+        Ledger::of(&base_node().listing("static", &[("app", cpus(held))]))
+    }
+
+    #[test]
+    fn a_pod_that_the_api_lacks_is_believed_once_two_readings_agree() {
+        let (mut flux, now) = (Flux::default(), Instant::now());
+        assert!(!flux.needs_second_look(&Ledger::of(&base_node().running("known", cpus("1"))), now));
+        assert!(flux.needs_second_look(&with_stranger(""), now));
+        assert!(flux.needs_second_look(&with_stranger("1-2"), now));
+        assert!(!flux.needs_second_look(&with_stranger("1-2"), now));
+    }
+
+    #[test]
+    fn a_leaving_pod_that_has_lost_only_its_devices_needs_a_second_look() {
+        let leaving = |held| {
+            let mut node = base_node().running("a", held);
+            for pod in node.pods.iter_mut().flatten() {
+                Arc::make_mut(pod).metadata.deletion_timestamp = Some(Default::default());
+            }
+            Ledger::of(&node)
+        };
+        let (mut flux, now) = (Flux::default(), Instant::now());
+        let whole = leaving(cpus("1").with_device("a.com/nic", "n", &[0]));
+        flux.needs_second_look(&whole, now);
+        assert!(!flux.needs_second_look(&whole, now));
+        assert!(flux.needs_second_look(&leaving(cpus("1")), now));
+    }
+
+    #[test]
+    fn churn_cannot_hold_a_publication_back_for_long() {
+        let (mut flux, now) = (Flux::default(), Instant::now());
+        assert!(flux.needs_second_look(&with_stranger("1"), now));
+        assert!(!flux.needs_second_look(&with_stranger("2"), now + LONGEST_DOUBT));
+    }
+}

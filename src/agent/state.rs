@@ -1,0 +1,90 @@
+//! What the main loop shares with the tasks beside it. They read it, and can never hold the loop up.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::draft::Wake;
+use super::metrics::{Metrics, Step, Tally};
+use super::reading::Reading;
+use super::trouble::{Area, Troubles};
+use crate::eviction::{self, SupplyUpdate};
+use crate::nrt::Nrt;
+
+/// More than a round can take when both the kubelet and the API server time out.
+const LONGEST_ROUND: Duration = Duration::from_secs(120);
+/// How far past its poll a scan may be before the object counts as stale.
+const GRACE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug)]
+pub(crate) struct State {
+    /// The last good reading.
+    pub reading: Option<Arc<Reading>>,
+    /// When the node last read as that.
+    pub read_at: Option<Instant>,
+    /// The object as the API server has it, as far as we know.
+    pub stored: Option<Arc<Nrt>>,
+    /// Whether a reading has been published, or has needed no publishing, since the start.
+    pub has_published: bool,
+    /// When the main loop last finished a round, well or badly.
+    pub round_ended_at: Instant,
+}
+
+pub(crate) struct Shared {
+    /// Updated after every round.
+    pub state: watch::Sender<State>,
+    /// Setting this reads the node again and publishes the reclaimed supply. `None` publishes none.
+    pub zone_attributes: watch::Sender<Option<SupplyUpdate>>,
+    /// Set if eviction is on.
+    pub eviction: OnceLock<Arc<eviction::Metrics>>,
+    pub troubles: Troubles,
+    pub metrics: Metrics,
+    pub tally: OnceLock<Box<dyn Tally>>,
+    poll: Duration,
+}
+
+impl Shared {
+    pub(super) fn new(poll: Duration) -> Self {
+        let state =
+            State { reading: None, read_at: None, stored: None, has_published: false, round_ended_at: Instant::now() };
+        Self {
+            state: watch::Sender::new(state),
+            zone_attributes: watch::Sender::default(),
+            eviction: OnceLock::new(),
+            troubles: Troubles::default(),
+            metrics: Metrics::default(),
+            tally: OnceLock::new(),
+            poll,
+        }
+    }
+
+    pub(super) fn note(&self, step: Step<'_>, wake: Wake, took: Duration) {
+        self.tally.get().inspect(|tally| tally.note(step, wake, took));
+    }
+
+    /// Fails while the published object may be stale. The reason names no pod, since anyone can ask.
+    pub(crate) fn readiness(&self) -> Result<(), &'static str> {
+        let state = self.state.borrow();
+        match self.troubles.staleness() {
+            Some((Area::Scan, _)) => Err("the node cannot be read; see the log"),
+            Some((Area::ApiServer, _)) => Err("the API server cannot be watched; see the log"),
+            Some(_) => Err("the object cannot be published; see the log"),
+            None if !state.has_published => Err("nothing has been published yet"),
+            None if state.read_at.is_none_or(|at| at.elapsed() > self.poll + GRACE) => {
+                Err("the last good scan is too old")
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Fails only when the loop itself is stuck. A restart cures no fault of the kubelet's or the API server's.
+    pub(crate) fn health(&self) -> Result<(), &'static str> {
+        if self.state.borrow().round_ended_at.elapsed() > self.poll + LONGEST_ROUND {
+            Err("the main loop is stuck")
+        } else {
+            Ok(())
+        }
+    }
+}

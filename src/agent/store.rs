@@ -1,0 +1,169 @@
+//! The node's object in the API server: what we know of it, and writing it with whichever verbs we were granted.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::sync::watch::Receiver;
+use tokio::time::Instant;
+
+use super::draft::{Draft, Wake};
+use crate::cluster::{Api, ApiError, Mirror, POLL};
+use crate::input;
+use crate::nrt::Nrt;
+
+/// How long the watch may trail our own write before its older version is taken for the truth, as after an etcd restore.
+const ECHO_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, PartialEq)]
+enum Stored {
+    Unknown,
+    Absent,
+    Present(Arc<Nrt>),
+}
+
+pub(super) struct Store {
+    api: Api,
+    path: String,
+    mirror: Receiver<Mirror<Nrt>>,
+    stored: Stored,
+    /// When the API server last told us directly what it has.
+    confirmed_at: Instant,
+    may_patch: bool,
+}
+
+impl Store {
+    pub(super) fn follow(api: Api, node_name: &str) -> Self {
+        let mirror = Mirror::follow(&api, Nrt::named(node_name));
+        Self {
+            api,
+            path: Nrt::path(node_name),
+            mirror,
+            stored: Stored::Unknown,
+            confirmed_at: Instant::now(),
+            may_patch: true,
+        }
+    }
+
+    pub(super) fn stored(&self) -> Option<&Arc<Nrt>> {
+        match &self.stored {
+            Stored::Present(object) => Some(object),
+            Stored::Unknown | Stored::Absent => None,
+        }
+    }
+
+    pub(super) fn may_patch(&self) -> bool {
+        self.may_patch
+    }
+
+    pub(super) fn mirror(&self) -> tokio::sync::watch::Ref<'_, Mirror<Nrt>> {
+        self.mirror.borrow()
+    }
+
+    /// Why a change to the object would go unseen. A missing CRD is for a write to report.
+    pub(super) fn outage(&self) -> Option<Arc<ApiError>> {
+        self.mirror().outage().filter(|error| !error.is_not_found())
+    }
+
+    pub(super) async fn first_answer(&mut self) {
+        // This fails only if the follower is gone, and then there is nothing to wait for.
+        let _ = self.mirror.wait_for(Mirror::has_answered).await;
+        self.adopt_mirror();
+    }
+
+    /// Waits for news that is not the echo of our own write.
+    pub(super) async fn changed(&mut self) {
+        while self.mirror.changed().await.is_ok() {
+            if self.adopt_mirror() {
+                return;
+            }
+        }
+        std::future::pending().await
+    }
+
+    /// Returns false for an echo.
+    fn adopt_mirror(&mut self) -> bool {
+        let mirror = self.mirror.borrow_and_update();
+        if let Some(trouble) = &mirror.trouble {
+            if trouble.is_not_found() {
+                // The CRD is gone, and our object with it.
+                self.stored = Stored::Absent;
+            }
+            return true;
+        }
+        let version = |object: &Nrt| object.metadata.resource_version.parse::<u64>().ok();
+        match (mirror.only(), &self.stored) {
+            (Some(seen), Stored::Present(known)) if seen == known => return false,
+            (Some(seen), Stored::Present(known))
+                if version(seen) < version(known) && self.confirmed_at.elapsed() < ECHO_PATIENCE =>
+            {
+                return false;
+            }
+            (seen, _) => self.stored = seen.cloned().map_or(Stored::Absent, Stored::Present),
+        }
+        true
+    }
+
+    /// Call this before reading the node. A write names the version known now, so it cannot replace a later reading's.
+    pub(super) async fn catch_up(&mut self) -> Result<(), ApiError> {
+        if self.mirror.has_changed().unwrap_or(false) {
+            self.adopt_mirror();
+        }
+        // Two lists are alike, and so no news, if the object was created and deleted between them.
+        let is_doubtful = {
+            let mirror = self.mirror.borrow();
+            mirror.is_forbidden() || mirror.is_polled && mirror.only() != self.stored()
+        };
+        if self.stored == Stored::Unknown || is_doubtful && self.confirmed_at.elapsed() > POLL {
+            self.stored = match self.api.find(&self.path).await {
+                Ok(found) => found.map_or(Stored::Absent, Stored::Present),
+                // With no right to read, a patch that changes nothing is the only way to check.
+                Err(error) if error.is_forbidden() => Stored::Unknown,
+                Err(error) => return Err(error),
+            };
+            self.confirmed_at = Instant::now();
+        }
+        Ok(())
+    }
+
+    /// Never deletes and recreates: the scheduler's cache does not load an object that is new to it.
+    pub(super) async fn write(&mut self, draft: &Draft, wake: Wake) -> Result<(), ApiError> {
+        let patch = draft.patch(wake, self.stored().map(|stored| stored.metadata.resource_version.as_str()));
+        let written = match self.stored {
+            Stored::Absent => self.create(patch).await,
+            _ => match self.update(&patch).await {
+                Err(error) if error.is_not_found() => self.create(draft.patch(wake, None)).await,
+                other => other,
+            },
+        };
+        // A write that failed may still have been stored.
+        self.stored = Stored::Unknown;
+        self.stored = Stored::Present(written?);
+        self.confirmed_at = Instant::now();
+        Ok(())
+    }
+
+    async fn create(&self, mut object: Value) -> Result<Arc<Nrt>, ApiError> {
+        input::drop_nulls(&mut object);
+        self.api.post(Nrt::COLLECTION, &object).await
+    }
+
+    async fn update(&mut self, patch: &Value) -> Result<Arc<Nrt>, ApiError> {
+        if self.may_patch {
+            match self.api.patch(&self.path, patch).await {
+                Err(error) if error.is_forbidden() => {}
+                other => return other,
+            }
+        }
+        let replaced = self.replace(patch).await;
+        self.may_patch = replaced.as_ref().is_err_and(ApiError::is_forbidden);
+        replaced
+    }
+
+    async fn replace(&self, patch: &Value) -> Result<Arc<Nrt>, ApiError> {
+        let mut object = self.api.get(&self.path).await?;
+        input::overlay(&mut object, patch.clone());
+        input::drop_nulls(&mut object);
+        self.api.put(&self.path, &object).await
+    }
+}

@@ -1,0 +1,159 @@
+//! `agent`: its flags and its log.
+
+use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+use super::args::{ClusterArgs, ObjectArgs};
+use super::node_args::NodeArgs;
+use super::output;
+use crate::agent::{self, Owner, Settings, Shared};
+use crate::cluster::{Api, DETAIL_PORT};
+use crate::dropin::Duties;
+use crate::eviction;
+use crate::nrt::Nrt;
+use crate::units::parse_duration;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    /// Serve /metrics, /healthz and /readyz here, such as :9110
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    listen: Option<Address>,
+
+    /// Serve what names pods here, for `top NODE`, `fit` and `explain`; or `off`
+    #[arg(long, value_name = "ADDR", value_parser = parse_address, default_value = format!("127.0.0.1:{DETAIL_PORT}"))]
+    detail_listen: Address,
+
+    /// Keep the fingerprint and its pods in this file
+    #[arg(long, value_name = "FILE")]
+    status_file: Option<PathBuf>,
+
+    /// Publish once and exit
+    #[arg(long, alias = "oneshot")]
+    one_shot: bool,
+
+    /// Write nothing to the cluster; print each new object as a line of JSON
+    #[arg(long)]
+    no_publish: bool,
+
+    /// Make the Node the object's owner, so that it is deleted with the Node
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    owner: bool,
+
+    /// Annotate each write with what woke the agent, and when
+    #[arg(long)]
+    timing_annotations: bool,
+
+    /// Read the node this often even if nothing signals a change
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_interval)]
+    poll_interval: Duration,
+
+    /// Post an Event on the Node when trouble has lasted this long
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = parse_duration)]
+    event_after: Duration,
+
+    /// The form of log lines
+    #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
+    log_format: LogFormat,
+
+    /// The least severe lines to log
+    #[arg(long, value_name = "LEVEL", default_value = "info", value_parser = ["error", "warn", "info", "debug"])]
+    log_level: String,
+
+    #[command(flatten)]
+    node: NodeArgs,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+
+    #[command(flatten)]
+    object: ObjectArgs,
+
+    #[command(flatten)]
+    eviction: eviction::Settings,
+}
+
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+/// `None` is `off`.
+#[derive(Clone, Copy, Debug)]
+struct Address(Option<SocketAddr>);
+
+fn parse_address(text: &str) -> Result<Address, &'static str> {
+    if text == "off" {
+        return Ok(Address(None));
+    }
+    let any_host = text.trim_start_matches(':').parse::<u16>().ok().map(|port| (Ipv6Addr::UNSPECIFIED, port).into());
+    let address = any_host.or_else(|| text.to_socket_addrs().ok()?.min());
+    address.map(|address| Address(Some(address))).ok_or("expected an address like :9110 or 127.0.0.1:9110, or `off`")
+}
+
+fn parse_interval(text: &str) -> Result<Duration, String> {
+    let interval = parse_duration(text)?;
+    if interval < Duration::from_millis(100) { Err("it must be at least 100ms".into()) } else { Ok(interval) }
+}
+
+/// `duties` are those of the program that the agent stands in for.
+pub(super) async fn run(args: Args, duties: Option<Duties>) -> anyhow::Result<ExitCode> {
+    args.eviction.check()?;
+    anyhow::ensure!(
+        !(args.eviction.is_on() && (args.one_shot || args.no_publish)),
+        "--eviction and --advertise-reclaimed need an agent that keeps publishing; drop --one-shot and --no-publish"
+    );
+    start_log(args.log_format, args.log_level.parse()?);
+    let settings = Settings {
+        node_name: args.node.node_name(),
+        roots: args.node.roots(),
+        kubelet: args.node.kubelet_paths()?,
+        config_locator: args.node.config_locator(),
+        object: args.object.options(&args.cluster),
+        publish: !args.no_publish,
+        one_shot: args.one_shot,
+        owner: if args.owner { Owner::Node } else { Owner::Nobody },
+        timing_annotations: args.timing_annotations,
+        poll_interval: args.poll_interval,
+        event_after: args.event_after,
+        notify_file: None,
+        status_file: args.status_file,
+        listen: args.listen.and_then(|address| address.0),
+        detail_listen: args.detail_listen.0,
+        eviction: args.eviction,
+    };
+    let api = match args.cluster.connect().await {
+        Err(_) if args.no_publish && !args.cluster.is_explicit() => None,
+        other => Some(other?),
+    };
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), node = settings.node_name, "starting");
+    let show = |object: &Nrt| output::print(&(serde_json::to_string(object)? + "\n"));
+    let extend = async |settings: &mut Settings, api: Option<&Api>, shared: &Arc<Shared>| match &duties {
+        Some(duties) => duties.start(settings, api, shared).await,
+        None => Ok(()),
+    };
+    tokio::select! {
+        outcome = agent::run(settings, api, extend, show) => outcome?,
+        Some(error) = async { Some(duties.as_ref()?.dead_end().await) } => return Err(error),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn start_log(format: LogFormat, level: LevelFilter) {
+    // Libraries log each failed request; we log each trouble once.
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let lines = match format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry().with(ours).with(lines).init();
+}

@@ -1,0 +1,72 @@
+//! Flags that several commands share.
+
+use std::path::PathBuf;
+
+use crate::cluster::Api;
+use crate::nrt::{self, Exclusion, FingerprintMethod, PodPattern};
+
+/// kubectl's flags for finding a cluster.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub(crate) struct ClusterArgs {
+    /// The kubeconfig file [default: KUBECONFIG, ~/.kube/config, then the pod's own account]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig context
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
+
+    /// Only this namespace's pods
+    #[arg(long, short = 'n', value_name = "NAME")]
+    pub namespace: Option<String>,
+}
+
+impl ClusterArgs {
+    pub(crate) async fn connect(&self) -> anyhow::Result<Api> {
+        Api::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    }
+
+    /// Whether the user asked for a cluster, as against one being found.
+    pub(crate) fn is_explicit(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some()
+    }
+}
+
+/// What goes into the NodeResourceTopology object.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Object")]
+pub(crate) struct ObjectArgs {
+    /// Leave a resource out, on every node or on one; repeat it, or separate with commas
+    #[arg(long, value_name = "[NODE=]RESOURCE", value_delimiter = ',')]
+    pub exclude: Vec<Exclusion>,
+
+    /// Leave matching pods out of the figures and the fingerprint, so that what they hold shows as free
+    #[arg(long, value_name = "NAMESPACE/NAME", hide_short_help = true)]
+    pub exclude_pod: Vec<PodPattern>,
+
+    /// Include the pod-set fingerprint, which the scheduler's cache needs
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub fingerprint: bool,
+
+    /// Which pods go into the fingerprint
+    #[arg(long, value_name = "METHOD", value_enum, default_value_t)]
+    pub fingerprint_method: FingerprintMethod,
+
+    /// Leave memory and hugepages out while the memory manager is off, as the KAI scheduler wants
+    #[arg(long)]
+    pub omit_unmanaged_memory: bool,
+}
+
+impl ObjectArgs {
+    pub(crate) fn options(&self, cluster: &ClusterArgs) -> nrt::Options {
+        nrt::Options {
+            namespace: cluster.namespace.clone().filter(|namespace| !namespace.is_empty()),
+            exclusions: self.exclude.clone(),
+            hidden_pods: self.exclude_pod.clone(),
+            placement: true,
+            fingerprint: self.fingerprint.then_some(self.fingerprint_method),
+            omit_unmanaged_memory: self.omit_unmanaged_memory,
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Finds the best source that can be read, and notes each one that could not.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+
+use crate::cgroup::{Cgroups, Depth};
+use crate::cli::node_args::SourceArgs;
+use crate::cluster::{AgentLink, Api, ApiError, Metrics, Node, Pod, Summary};
+use crate::kubelet::{Configz, KubeletConfig};
+use crate::reader::node_name_in_environment;
+use crate::text;
+use crate::usage::{Evidence, Measurement};
+
+type Gathered = (Measurement, Evidence);
+
+pub(super) async fn gather(node: Option<&str>, source: &SourceArgs) -> anyhow::Result<Gathered> {
+    if let Some(path) = &source.from {
+        let snapshot = source.measured_snapshot(Depth::Everything).await?;
+        let cgroups = snapshot.cgroups.clone().with_context(|| {
+            format!("--from: {} has no cgroup figures; run `numawatch capture` on the node itself", path.display())
+        })?;
+        return Ok((Measurement::Cgroups(cgroups), Evidence::from_snapshot(&snapshot)));
+    }
+    if let Some(name) = node {
+        return through_cluster(&source.cluster.connect().await?, name).await;
+    }
+    let roots = source.node.roots();
+    // A laptop has pods' cgroups too while it runs kind or minikube, and no kubelet's folder.
+    let runs_pods =
+        source.node.kubelet_dir.exists() && roots.read(Depth::Pods).is_ok_and(|cgroups| cgroups.all_pods.is_some());
+    if !runs_pods && !source.node.has_own_cgroup_root() {
+        match source.cluster.connect().await {
+            Ok(api) => return through_cluster(&api, &chosen_node(&api, source).await?).await,
+            Err(error) if source.cluster.is_explicit() => return Err(error),
+            // With no cluster in sight, this machine is all there is to explain.
+            Err(_) => {}
+        }
+    }
+    on_this_node(roots.sample(Depth::Everything).await?, source).await
+}
+
+async fn chosen_node(api: &Api, source: &SourceArgs) -> anyhow::Result<String> {
+    if let Some(name) = source.node.node_name.clone().or_else(node_name_in_environment) {
+        return Ok(name);
+    }
+    let mut names = Vec::new();
+    let listed = api.for_each(Node::COLLECTION, |node: Node| names.push(node.metadata.name)).await;
+    listed.context("cannot list the nodes; name one, as in `numawatch explain NODE`")?;
+    match names.as_slice() {
+        [only] => Ok(only.clone()),
+        [] => bail!("the cluster has no nodes"),
+        [first, ..] => bail!("the cluster has {} nodes; name one, as in `numawatch explain {first}`", names.len()),
+    }
+}
+
+/// The cgroups are enough for a bill. A node in trouble may well have no kubelet or API server to ask.
+async fn on_this_node(cgroups: Cgroups, source: &SourceArgs) -> anyhow::Result<Gathered> {
+    let paths = source.node.kubelet_paths()?;
+    let mut evidence = match source.snapshot().await {
+        Ok(snapshot) => Evidence::from_snapshot(&snapshot),
+        Err(error) => {
+            let mut evidence = Evidence { node_name: source.node.node_name(), ..Evidence::default() };
+            evidence.gaps.push(format!("exclusive CPUs are unknown: {error:#}"));
+            evidence.kubelet_config = KubeletConfig::read(&paths).ok().flatten().map(Arc::new);
+            match source.cluster.connect().await {
+                Ok(api) => add_objects(&api, &mut evidence)
+                    .await
+                    .unwrap_or_else(|error| evidence.gaps.push(format!("{error:#}"))),
+                Err(error) if source.cluster.is_explicit() => return Err(error),
+                Err(_) => {}
+            }
+            evidence
+        }
+    };
+    if evidence.pods.is_none() {
+        evidence.gaps.push("pods' names, limits and priorities come from the API server; pass --kubeconfig".to_owned());
+    }
+    Ok((Measurement::Cgroups(Arc::new(cgroups)), evidence))
+}
+
+async fn through_cluster(api: &Api, name: &str) -> anyhow::Result<Gathered> {
+    let mut evidence = Evidence { node_name: name.to_owned(), ..Evidence::default() };
+    add_objects(api, &mut evidence).await?;
+    let (cgroups, top) = tokio::join!(through_agent(api, &mut evidence), Metrics::of_node(api, name));
+    evidence.top = top.as_ref().ok().cloned();
+    let summary = match cgroups {
+        Some(cgroups) => return Ok((Measurement::Cgroups(Arc::new(cgroups)), evidence)),
+        None => Summary::fetch(api, name).await,
+    };
+    let top = top.map_err(|error| {
+        if error.is_not_found() {
+            return "the metrics API has no figures for this node (is metrics-server installed?)".to_owned();
+        }
+        refusal("the metrics API", "get on nodes.metrics.k8s.io", &error)
+    });
+    if summary.is_ok() {
+        match Configz::fetch_by_proxy(api, name).await {
+            Ok(config) => evidence.kubelet_config = Some(Arc::new(config)),
+            Err(error) => evidence.gaps.push(format!("reservations are not itemised: {error:#}")),
+        }
+    }
+    match summary {
+        Ok(summary) if summary.node.memory.working_set().is_some() => {
+            evidence.gaps.extend(top.err());
+            return Ok((Measurement::Summary(Box::new(summary)), evidence));
+        }
+        Ok(_) => evidence.gaps.push("the kubelet's summary has no memory figure for the node".to_owned()),
+        Err(error) => {
+            evidence.gaps.push(refusal("the kubelet's summary and reservations", "get on nodes/proxy", &error))
+        }
+    }
+    let node = match top {
+        Ok(node) => Box::new(node),
+        Err(gap) => bail!("nothing tells what node {name} uses: {}; {gap}", text::join(&evidence.gaps, "; ")),
+    };
+    let namespaces = evidence.pods.iter().flatten().map(|pod| pod.metadata.namespace.as_str()).collect();
+    let (pods, refused) = Metrics::of_pods(api, namespaces).await;
+    let gap =
+        |(namespace, error)| refusal(format!("pods' metrics in {namespace}"), "list on pods.metrics.k8s.io", &error);
+    evidence.gaps.extend(refused.into_iter().map(gap));
+    Ok((Measurement::MetricsApi { node, pods }, evidence))
+}
+
+/// Fails only if there is no such node, or no cluster. Missing rights leave gaps.
+async fn add_objects(api: &Api, evidence: &mut Evidence) -> anyhow::Result<()> {
+    let name = &evidence.node_name;
+    match api.get(&Node::path(name)).await {
+        Ok(node) => evidence.node = Some(Arc::new(node)),
+        Err(error) if error.is_forbidden() => {
+            evidence.gaps.push(refusal("capacity and allocatable", "get on nodes", &error))
+        }
+        Err(error) if error.is_not_found() => bail!("the cluster has no node {name}; see `kubectl get nodes`"),
+        Err(error) => return Err(error).with_context(|| format!("cannot read the Node {name}")),
+    }
+    match api.list::<Arc<Pod>>(&Pod::on_node(name)).await {
+        Ok(pods) => evidence.pods = Some(pods),
+        Err(error) => evidence.gaps.push(refusal("pods' limits and priorities", "list on pods", &error)),
+    }
+    Ok(())
+}
+
+async fn through_agent(api: &Api, evidence: &mut Evidence) -> Option<Cgroups> {
+    if evidence.is_windows() {
+        evidence.gaps.push("Windows has no cgroups, so services, caches and zones cannot be told apart".to_owned());
+        return None;
+    }
+    let read = async {
+        let agent = AgentLink::find(api, &evidence.node_name).await?;
+        anyhow::Ok((agent.cgroups().await?, agent.snapshot().await))
+    };
+    match read.await {
+        Ok((cgroups, Ok(snapshot))) => {
+            let Evidence { pinned, kubelet_config, .. } = Evidence::from_snapshot(&snapshot);
+            (evidence.pinned, evidence.kubelet_config) = (pinned, kubelet_config);
+            Some(cgroups)
+        }
+        Ok((cgroups, Err(error))) => {
+            evidence.gaps.push(format!("exclusive CPUs and reservations are unknown: {error:#}"));
+            Some(cgroups)
+        }
+        Err(error) => {
+            evidence.gaps.push(format!("services, caches and zones were not seen: {error:#}"));
+            None
+        }
+    }
+}
+
+fn refusal(what: impl Display, right: &str, error: &ApiError) -> String {
+    if error.is_forbidden() {
+        format!("not allowed to read {what}, which takes {right}")
+    } else {
+        format!("cannot read {what}: {error}")
+    }
+}

@@ -1,0 +1,138 @@
+//! The command line: one file for each command, and what they share.
+
+mod agent;
+mod args;
+mod capture;
+mod doctor;
+mod evict;
+mod explain;
+mod fit;
+mod hwloc;
+mod node_args;
+mod output;
+mod report;
+mod scan;
+mod scan_diff;
+mod settings;
+mod stand_in;
+mod table;
+mod top;
+mod unadvertise;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches};
+
+use crate::dropin::{Duties, Peer};
+
+/// Every command's status for "could not do it". 1 is left for an answer of "no".
+const FAILURE: u8 = 2;
+
+/// Tells Kubernetes the truth about a node's NUMA zones.
+#[derive(clap::Parser)]
+#[command(name = "numawatch", version, max_term_width = 110, after_help = settings::HELP)]
+struct Cli {
+    /// Read settings from this YAML file
+    #[arg(long, global = true, value_name = "FILE", env = "NUMAWATCH_CONFIG", hide_env = true, display_order = 900)]
+    config: Option<PathBuf>,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "one value is made, once")]
+enum Command {
+    /// Read this node once and print its zones
+    Scan(scan::Args),
+    /// Keep this node's NodeResourceTopology object true
+    Agent(agent::Args),
+    /// Say whether the kubelet would admit a pod, where, and why not
+    Fit(fit::Args),
+    /// Write a snapshot of this node to standard output, for a bug report or for --from
+    Capture(capture::Args),
+    /// Itemise where a node's memory and CPU go
+    Explain(explain::Args),
+    /// Show the zones of every node, or of one node with the pods that hold them
+    Top(top::Args),
+    /// Check this node or the cluster, and say what to fix
+    Doctor(doctor::Args),
+    /// Print the cluster's nodes, workloads and images as a ClusterWorkloadReport
+    Report(report::Args),
+    /// Show which reclaimed pods would be evicted now, and why; it evicts nothing
+    Evict(evict::Args),
+    /// Take the reclaimed resources off every Node, after the agents have stopped advertising them
+    Unadvertise(unadvertise::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    async fn run(self, duties: Option<Duties>) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Scan(args) => scan::run(args).await,
+            Self::Agent(args) => agent::run(args, duties).await,
+            Self::Fit(args) => fit::run(args).await,
+            Self::Capture(args) => capture::run(args).await,
+            Self::Explain(args) => explain::run(args).await,
+            Self::Top(args) => top::run(args).await,
+            Self::Doctor(args) => doctor::run(args).await,
+            Self::Report(args) => report::run(args).await,
+            Self::Evict(args) => evict::run(args).await,
+            Self::Unadvertise(args) => unadvertise::run(args).await,
+            Self::Completions { shell } => completions(shell),
+        }
+    }
+}
+
+/// Runs the program. This is not part of the library's interface.
+pub fn main() -> ExitCode {
+    run(std::env::args_os().collect()).unwrap_or_else(|error| {
+        output::fail(&*error);
+        ExitCode::from(FAILURE)
+    })
+}
+
+fn run(arguments: Vec<OsString>) -> anyhow::Result<ExitCode> {
+    match arguments.first().and_then(|program| Peer::started_as(Path::new(program))) {
+        Some(peer) => stand_in::run(peer, &arguments[1..]),
+        None => execute(&arguments, None),
+    }
+}
+
+fn execute(arguments: &[OsString], duties: Option<Duties>) -> anyhow::Result<ExitCode> {
+    let command = parse(arguments)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(command.run(duties));
+    // A blocked name lookup or file write must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn parse(arguments: &[OsString]) -> anyhow::Result<Command> {
+    let mut definition = Cli::command();
+    if arguments.first().and_then(|program| Path::new(program).file_stem()).is_some_and(|name| name == "kubectl-numa") {
+        definition = definition.bin_name("kubectl numa");
+    }
+    let matches = settings::apply(definition, arguments)?.get_matches_from(arguments);
+    Ok(Cli::from_arg_matches(&matches)?.command)
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "numawatch", &mut script);
+    output::print(&String::from_utf8(script)?)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_flags_of_a_command_clash() {
+        Cli::command().debug_assert();
+    }
+}

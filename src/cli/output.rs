@@ -1,0 +1,71 @@
+//! Data goes to standard output, and everything else to standard error.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use anyhow::Context;
+use serde::Serialize;
+
+use crate::text;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Format {
+    #[default]
+    Table,
+    Json,
+    Yaml,
+}
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub(crate) struct OutputArgs {
+    /// How to print the result
+    #[arg(long, short = 'o', value_name = "FORMAT", value_enum, default_value_t, help_heading = None)]
+    pub output: Format,
+}
+
+impl Format {
+    /// Prints `data` for programs, or what `for_people` makes of it.
+    pub(crate) fn emit(self, data: &impl Serialize, for_people: impl FnOnce() -> String) -> anyhow::Result<()> {
+        print(&self.render(data, for_people)?)
+    }
+
+    pub(crate) fn render(self, data: &impl Serialize, for_people: impl FnOnce() -> String) -> anyhow::Result<String> {
+        Ok(match self {
+            Self::Table => for_people(),
+            Self::Json => serde_json::to_string_pretty(data)? + "\n",
+            Self::Yaml => yaml(&serde_json::to_value(data)?)?,
+        })
+    }
+}
+
+/// Takes a `Value`, so that the binary holds one YAML writer and not one for each type.
+pub(crate) fn yaml(value: &serde_json::Value) -> anyhow::Result<String> {
+    Ok(serde_saphyr::to_string(value)?)
+}
+
+/// A reader that has seen enough, like `head`, is no error.
+pub(crate) fn print(text: &str) -> anyhow::Result<()> {
+    print_more(text).map(drop)
+}
+
+/// False once the reader has gone.
+pub(crate) fn print_more(text: &str) -> anyhow::Result<bool> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        other => other.map(|()| true).context("cannot write to standard output"),
+    }
+}
+
+pub(crate) fn warn(message: impl Display) {
+    say("warning", &message.to_string());
+}
+
+pub(super) fn fail(error: &dyn std::error::Error) {
+    say("error", &text::error_chain(error));
+}
+
+fn say(level: &str, message: &str) {
+    // With standard error gone there is no one left to tell.
+    let _ = writeln!(io::stderr(), "{level}: {}", text::printable(message));
+}

@@ -1,0 +1,175 @@
+//! What `top` shows, as plain data. It is also the JSON output.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use crate::cgroup::Zones;
+use crate::kubelet::{MemoryBlock, PodName, Resources};
+use crate::ledger::{Counts, Holder, Ledger};
+use crate::machine::Machine;
+use crate::nrt::{self, Nrt};
+use crate::snapshot::Snapshot;
+use crate::units::{CPU, CpuSet, MEMORY, NodeId, is_memory};
+
+#[derive(Debug, Default, Serialize)]
+pub(super) struct View {
+    pub nodes: Vec<NodeView>,
+    /// What is missing or doubtful, for standard error.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub(super) struct NodeView {
+    pub name: String,
+    /// The topology manager's, where known.
+    pub policy: Option<String>,
+    pub scope: Option<String>,
+    /// Empty for a node that has no object.
+    pub zones: Vec<ZoneView>,
+    /// Known only from the node itself or its agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pods: Option<Vec<PodView>>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ZoneView {
+    pub numa_node: NodeId,
+    /// CPUs, memory, hugepages, then devices.
+    pub resources: Vec<ResourceView>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub free_cpus: Option<CpuSet>,
+    /// Known only from the node itself or its agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub used: Option<UseView>,
+}
+
+/// A zone's real use, whoever the user is and whatever was allocated.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct UseView {
+    pub memory_bytes: u64,
+    pub nanocores: Option<u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct ResourceView {
+    pub name: String,
+    #[serde(flatten)]
+    pub counts: Counts,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct PodView {
+    #[serde(flatten)]
+    pub pod: PodName,
+    pub numa_nodes: BTreeSet<NodeId>,
+    pub straddles: bool,
+    pub containers: Vec<ContainerView>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ContainerView {
+    /// Empty for what the pod holds as a whole.
+    pub name: String,
+    pub init: bool,
+    pub numa_nodes: BTreeSet<NodeId>,
+    pub cpus: CpuSet,
+    pub memory: Vec<MemoryBlock>,
+    /// IDs by resource name.
+    pub devices: BTreeMap<String, Vec<String>>,
+}
+
+impl NodeView {
+    pub(super) fn without_object(name: &str) -> Self {
+        Self { name: name.to_owned(), ..Self::default() }
+    }
+
+    /// Takes any exporter's object. Others write zones and resources in no fixed order.
+    pub(super) fn from_object(object: &Nrt) -> Self {
+        let mut zones: Vec<ZoneView> = object.numa_zones().filter_map(ZoneView::from_object).collect();
+        zones.sort_by_key(|zone| zone.numa_node);
+        Self {
+            name: object.metadata.name.clone(),
+            policy: object.policy().map(str::to_owned),
+            scope: object.scope().map(str::to_owned),
+            zones,
+            pods: None,
+        }
+    }
+
+    /// `namespace` narrows the pods, and never the zones' figures.
+    pub(super) fn from_ledger(snapshot: &Snapshot, ledger: &Ledger, namespace: Option<&str>) -> Self {
+        let zones = ledger.zones.iter().map(|zone| ZoneView {
+            numa_node: zone.id,
+            resources: zone.counts().map(|(name, counts)| ResourceView { name: name.to_owned(), counts }).collect(),
+            free_cpus: Some(zone.cpus.available.clone()),
+            used: None,
+        });
+        let holders = ledger.live_holders().filter(|holder| namespace.is_none_or(|name| name == holder.pod.namespace));
+        let pods = holders.map(|holder| PodView::new(holder, &snapshot.machine));
+        let config = snapshot.kubelet_config.as_deref();
+        Self {
+            name: snapshot.node_name.clone(),
+            policy: config.map(|config| config.topology_manager_policy.name().to_owned()),
+            scope: config.map(|config| config.topology_manager_scope.name().to_owned()),
+            zones: zones.collect(),
+            pods: Some(pods.filter(|pod| !pod.containers.is_empty()).collect()),
+        }
+    }
+
+    pub(super) fn with_use(mut self, measured: &Zones) -> Self {
+        for zone in &mut self.zones {
+            zone.used = measured.get(&zone.numa_node).and_then(|measured| {
+                Some(UseView { memory_bytes: measured.working_set()?, nanocores: measured.cpu.nanocores })
+            });
+        }
+        self
+    }
+}
+
+impl ZoneView {
+    fn from_object(zone: &nrt::Zone) -> Option<Self> {
+        let mut resources: Vec<&nrt::Resource> = zone.resources.iter().collect();
+        resources.sort_by_key(|each| (each.name != CPU, each.name != MEMORY, !is_memory(&each.name), &each.name));
+        // The peers list every hugepage size that the kernel knows, even with no pages.
+        let present =
+            resources.into_iter().filter(|each| !each.name.starts_with("hugepages-") || !each.capacity.is_zero());
+        let resources = present.map(|each| ResourceView { name: each.name.clone(), counts: each.counts() }).collect();
+        Some(Self { numa_node: zone.kernel_id()?, resources, free_cpus: None, used: None })
+    }
+}
+
+impl PodView {
+    fn new(holder: &Holder, machine: &Machine) -> Self {
+        let own = holder.containers.iter().map(|each| (each.container.as_str(), each.is_init, &each.resources));
+        let holdings = std::iter::once(("", false, &holder.pod_level)).chain(own).filter(|(.., held)| !held.is_empty());
+        let containers = holdings.map(|(name, init, held)| ContainerView {
+            name: name.to_owned(),
+            init,
+            numa_nodes: held.nodes(machine),
+            cpus: held.cpus.clone(),
+            memory: held.memory.clone(),
+            devices: held.devices.iter().map(|(name, ids)| (name.clone(), ids.keys().cloned().collect())).collect(),
+        });
+        let total = holder.total();
+        let numa_nodes = total.nodes(machine);
+        Self {
+            pod: holder.pod.clone(),
+            straddles: numa_nodes.len() > 1 && !numa_nodes.iter().any(|&node| is_local_to(node, &total, machine)),
+            numa_nodes,
+            containers: containers.collect(),
+        }
+    }
+}
+
+/// A device that is attached to several nodes is local to each of them. Memory on several is local to none.
+fn is_local_to(node: NodeId, held: &Resources, machine: &Machine) -> bool {
+    held.cpus.iter().all(|cpu| machine.node_of_cpu(cpu) == Some(node))
+        && held.memory.iter().flat_map(|block| &block.nodes).all(|other| *other == node)
+        && held.each_device().all(|(_, _, nodes)| nodes.is_empty() || nodes.contains(&node))
+}

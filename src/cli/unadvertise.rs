@@ -1,0 +1,46 @@
+//! `unadvertise`: takes the reclaimed resources off every Node, for agents that were removed before they could.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+
+use super::args::ClusterArgs;
+use super::output;
+use crate::cluster::Node;
+use crate::eviction::{Lent, Names, withdraw};
+use crate::text::printable;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    names: Names,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+pub(super) async fn run(Args { names, cluster }: Args) -> anyhow::Result<ExitCode> {
+    let api = cluster.connect().await?;
+    let mut advertising = Vec::new();
+    let note = |node: Node| {
+        if Lent::BOTH.into_iter().any(|lent| node.status.capacity.contains_key(names.of(lent))) {
+            advertising.push(node.metadata.name);
+        }
+    };
+    api.for_each(Node::COLLECTION, note).await.context("cannot list the Nodes")?;
+    if advertising.is_empty() {
+        output::print("No Node advertises the reclaimed resources.\n")?;
+    }
+    let mut failures = 0;
+    for node in &advertising {
+        match withdraw(&api, node, &names).await {
+            Err(error) if !error.is_not_found() => {
+                output::warn(format!("{node}: {error}"));
+                failures += 1;
+            }
+            _ => output::print(&format!("{}: withdrew the reclaimed resources\n", printable(node)))?,
+        }
+    }
+    ensure!(failures == 0, "{failures} of {} Nodes still advertise the reclaimed resources", advertising.len());
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,4 @@
+mod cases;
+mod properties;
+mod supply;
+mod victims;

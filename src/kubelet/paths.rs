@@ -1,0 +1,38 @@
+//! Where the kubelet keeps its files.
+
+use std::path::{Path, PathBuf};
+
+const DEFAULT_DEVICE_PLUGINS: &str = "/var/lib/kubelet/device-plugins";
+
+#[derive(Clone, Debug)]
+pub(crate) struct KubeletPaths {
+    pub root: PathBuf,
+    pub socket: PathBuf,
+    pub config_file: PathBuf,
+    /// The drop-in folders to try; the first that exists is read.
+    pub config_dirs: Vec<PathBuf>,
+    /// A copy of another node's folder, which must never be mixed with this machine's files.
+    is_copy: bool,
+}
+
+impl KubeletPaths {
+    pub(crate) fn under(root: &Path) -> Self {
+        Self {
+            root: root.to_owned(),
+            socket: root.join("pod-resources/kubelet.sock"),
+            config_file: root.join("config.yaml"),
+            config_dirs: vec![root.join("config.yaml.d"), root.join("kubelet.conf.d")],
+            is_copy: false,
+        }
+    }
+
+    pub(crate) fn saved_in(folder: &Path) -> Self {
+        Self { is_copy: true, ..Self::under(folder) }
+    }
+
+    /// The kubelet's `--root-dir` does not move this folder, so it may be at the default path.
+    pub(crate) fn device_plugins(&self) -> PathBuf {
+        let under_root = self.root.join("device-plugins");
+        if self.is_copy || under_root.exists() { under_root } else { DEFAULT_DEVICE_PLUGINS.into() }
+    }
+}

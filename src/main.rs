@@ -1,0 +1,5 @@
+//! The `numawatch` program.
+
+fn main() -> std::process::ExitCode {
+    numawatch::main()
+}
