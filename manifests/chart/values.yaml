@@ -1,0 +1,78 @@
+# See docs/install.md. values.schema.json refuses unknown keys.
+
+image:
+  repository: localhost/numawatch
+  # Empty means the chart's appVersion.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+  # For example [{name: registry-login}].
+  pullSecrets: []
+
+kubelet:
+  # The kubelet's --root-dir.
+  root: /var/lib/kubelet
+  # Folders and files in it that are hidden from the agent, besides pods/. Each must exist on every node.
+  hiddenFolders: [pki, plugins]
+  hiddenFiles: []
+
+# The agent's configuration file; see docs/configuration.md. For example {fingerprintMethod: all}.
+config: {}
+
+nodeSelector:
+  kubernetes.io/os: linux
+affinity: {}
+tolerations:
+  - operator: Exists
+priorityClassName: system-node-critical
+podAnnotations: {}
+podLabels: {}
+# Keep the agent out of the Guaranteed class, or the memory manager pins it to a zone.
+resources:
+  requests: {cpu: 5m, memory: 16Mi}
+  limits: {memory: 128Mi}
+
+# Confine each agent's writes and evictions to its own node.
+admissionPolicy: true
+# For example {type: spc_t}, where SELinux is enforcing.
+seLinuxOptions: {}
+# Let the agent use OpenShift's privileged SCC, and run it as spc_t unless seLinuxOptions is set.
+openShift: false
+
+# See docs/eviction.md. Rates and times go in `config`.
+eviction:
+  # off, dry-run or enforce.
+  mode: "off"
+  # Where reclaimed pods run. The agent may evict in these namespaces and no other.
+  namespaces: []
+  # Advertise the reclaimed resources on each Node.
+  advertise: false
+  # Serve the policy to Katalyst, which then does the evicting, from this folder of the host.
+  katalystPluginDir: ""
+
+# These two need the Prometheus Operator's CRDs. `labels` are what your Prometheus selects by.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+
+# A read-only role for `numawatch report`, and a CronJob that writes the report to its log.
+report:
+  enabled: false
+  # Empty means the role alone.
+  schedule: "0 * * * *"
+  # A pod's log mixes both streams, so progress and warnings would spoil the JSON.
+  args: [--quiet]
+  # Custom kinds that own pods, for example [{apiGroup: argoproj.io, resources: [rollouts]}].
+  ownerKinds: []
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 512Mi}
