@@ -1,0 +1,11 @@
+//! The program as a user runs it, with no cluster and no kubelet.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod bad_input;
+#[cfg(feature = "hwloc")]
+mod hwloc;
+mod program;
+mod scan;
+mod settings;
+mod snapshots;

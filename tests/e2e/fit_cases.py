@@ -1,0 +1,133 @@
+"""Seeded random machines, kubelet settings and pods for the differential test of `fit`."""
+
+from dataclasses import dataclass
+from random import Random
+
+from lab import GIB, MIB, NIC, Device, Json, Machine, Zone, container, pod
+
+GPU = "example.com/gpu"
+HUGEPAGES = "hugepages-2Mi"
+POLICIES = ("single-numa-node", "restricted", "best-effort", "none", "best-effort", "restricted")
+
+
+@dataclass(frozen=True)
+class Case:
+    machine: Machine
+    config: Json
+
+    def __str__(self) -> str:
+        zones = ",".join(str(zone.id) for zone in self.machine.zones)
+        policy = "{topologyManagerPolicy}/{topologyManagerScope}".format(**self.config)
+        return f"{policy}, zones {zones}, {self.machine.threads} threads a core"
+
+
+def random_case(seed: int) -> Case:
+    """Consecutive seeds go through every policy and scope."""
+    rng = Random(seed)
+    policy = POLICIES[seed % len(POLICIES)]
+    closest = policy in ("restricted", "best-effort") and rng.random() < 0.4
+    machine = random_machine(rng, sparse=not closest and rng.random() < 0.4)
+    cpus = sorted(cpu for core in machine.cores for cpu in core.cpus)
+    reserved = rng.sample(cpus, rng.randint(1, min(3, len(cpus) // 2)))
+    cpu_options = {"full-pcpus-only": 0.3, "strict-cpu-reservation": 0.15}
+    config: Json = {
+        "topologyManagerPolicy": policy,
+        "topologyManagerScope": "pod" if (seed + seed // len(POLICIES)) % 2 else "container",
+        "topologyManagerPolicyOptions": {"prefer-closest-numa-nodes": "true"} if closest else None,
+        "reservedSystemCPUs": ",".join(map(str, reserved)),
+        "cpuManagerPolicyOptions": {o: "true" for o, p in cpu_options.items() if rng.random() < p},
+        "maxPods": rng.choice([7, 110, 110, 110]),
+        "kubeAPIQPS": 1000,
+        "kubeAPIBurst": 1000,
+        "eventRecordQPS": 1,
+        "eventBurst": 1,
+    }
+    if rng.random() < 0.1:
+        config |= {"cpuManagerPolicy": "none", "cpuManagerPolicyOptions": None}
+    elif rng.random() < 0.15:
+        config |= {"reservedSystemCPUs": None, "kubeReserved": {"cpu": "1500m"}}
+    if rng.random() < 0.25:
+        config |= {"memoryManagerPolicy": "None", "reservedMemory": None}
+    return Case(machine, config)
+
+
+def random_machine(rng: Random, sparse: bool) -> Machine:
+    count = rng.choice([1, 2, 2, 2, 3, 3, 4, 4, 4, 5, 6, 7, 8])
+    ids = sorted(rng.sample(range(40), count)) if sparse else list(range(count))
+    threads, cores, per_socket = rng.choice([1, 2]), rng.choice([4, 4, 6]), rng.choice([1, 1, 2, 4])
+    uneven = rng.random() < 0.25
+    zones = [
+        Zone(
+            zone,
+            cpus=threads * (rng.choice([0, 2, 3, 4, 6]) if uneven and rank else cores),
+            memory=rng.choice([4, 6, 8]) * GIB,
+            hugepages={2 * MIB: rng.choice([0, 256, 512])},
+            socket=rank // per_socket,
+        )
+        for rank, zone in enumerate(ids)
+    ]
+    devices = [Device(NIC, f"nic-{z}-{n}", (z,)) for z in ids for n in range(rng.randint(0, 3))]
+    odd_places = [(), (-1,), tuple(ids[:2]), tuple(ids[-2:])]
+    for n in range(rng.choice([0, 2, 4])):
+        place = rng.choice(odd_places) if rng.random() < 0.35 else (rng.choice(ids),)
+        devices.append(Device(GPU, f"gpu-{n}", place))
+    apart = {(a, b): rng.choice([11, 12, 20, 32]) for a in ids for b in ids if a < b}
+    distances = [[apart.get((min(a, b), max(a, b)), 10) for b in ids] for a in ids]
+    return Machine(zones, threads, devices, distances)
+
+
+def random_pod(rng: Random, name: str, case: Case, init_finishes: bool) -> Json:
+    guaranteed = rng.random() < 0.82
+    extras = random_extras(rng, case, guaranteed)
+
+    def some(label: str, share: float, sidecar: bool = False, ends: bool = False) -> Json:
+        limits = random_limits(rng, case.machine, extras, share)
+        requests = {} if guaranteed else {"cpu": f"{rng.randint(1, 40) * 100}m"}
+        if not guaranteed:
+            limits["cpu"] = 64
+        seconds = 0 if ends else None
+        return container(label, limits, requests=requests, sidecar=sidecar, run_seconds=seconds)
+
+    apps = rng.choice([1, 1, 1, 2, 2, 3])
+    init = [
+        some(f"sidecar-{n}", 0.4, sidecar=True)
+        if rng.random() < 0.35
+        else some(f"init-{n}", 0.8, ends=init_finishes)
+        for n in range(rng.choice([0, 0, 0, 1, 1, 2]))
+    ]
+    spec = {"resources": {"limits": {"cpu": 256, "memory": "256Gi"}}} if rng.random() < 0.02 else {}
+    return pod(name, *(some(f"app-{n}", 1 / apps) for n in range(apps)), init=init, spec=spec)
+
+
+def random_extras(rng: Random, case: Case, guaranteed: bool) -> list[str]:
+    """The kubelet tries every combination of its resources' masks, so many zones allow few."""
+    extras = [name for name, p in ((NIC, 0.35), (GPU, 0.2), (HUGEPAGES, 0.25)) if rng.random() < p]
+    if case.config["topologyManagerPolicy"] in ("restricted", "best-effort"):
+        managers = ("cpuManagerPolicy", "memoryManagerPolicy")
+        pinned = sum(guaranteed and manager not in case.config for manager in managers)
+        return extras[: max(0, 18 // len(case.machine.zones) - pinned)]
+    return extras
+
+
+def random_limits(
+    rng: Random, machine: Machine, extras: list[str], share: float
+) -> dict[str, int | str]:
+    """Mostly within a zone, and often wide in CPUs and memory at once, as `restricted` demands."""
+    width = rng.choice([1, 1, 1, 1, 1, 2, 2, 3]) if len(machine.zones) > 1 else 1
+
+    def amount(per_zone: int) -> int:
+        zones = width if rng.random() < 0.8 else 1
+        return max(1, round(per_zone * share * (zones - 1 + rng.random() ** 2)))
+
+    cpus = amount(machine.zones[0].cpus)
+    if rng.random() < 0.7:
+        cpus += -cpus % machine.threads
+    limits: dict[str, int | str] = {
+        "cpu": f"{cpus * 500 - 250}m" if rng.random() < 0.15 else cpus,
+        "memory": "1.1Gi" if rng.random() < 0.01 else f"{amount(24) * 256}Mi",
+    }
+    for name in extras:
+        if rng.random() < 0.8:
+            count = 0 if rng.random() < 0.05 else amount(2)
+            limits[name] = f"{count * 128}Mi" if name == HUGEPAGES else count
+    return limits

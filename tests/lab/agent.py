@@ -1,0 +1,132 @@
+"""The product's agent, run as the DaemonSet would run it."""
+
+import http.client
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from lab.api import Json
+from lab.network import free_port
+from lab.node import Node
+from lab.process import Closing, Process
+from lab.programs import numawatch_binary
+from lab.waiting import TIMEOUT, stays
+
+
+class Daemon(Closing):
+    """A program that publishes a node's object, and serves metrics and probes on `port`."""
+
+    process: Process
+    port: int
+
+    def __init__(self, node: Node) -> None:
+        super().__init__()
+        self.node = node
+        self.dir = self.scratch_folder("agent")
+
+    def log(self) -> str:
+        return self.process.log()
+
+    def log_lines(self, pattern: str) -> list[str]:
+        return [line for line in self.log().splitlines() if re.search(pattern, line)]
+
+    def wait_for_log(self, pattern: str, timeout: float = TIMEOUT) -> str:
+        """The first line that matches the regular expression."""
+        what = f"a log line with {pattern!r}"
+        return self.process.wait_until(lambda: self.log_lines(pattern), what, timeout)[0]
+
+    def times_logged(self, pattern: str) -> int:
+        """How many lines match, once one does."""
+        self.wait_for_log(pattern)
+        return len(self.log_lines(pattern))
+
+    def wait_for_errors(self, cause: str, count: int = 3) -> None:
+        """Waits until it has met a fault this often."""
+        self.process.wait_until(
+            lambda: self.metric("numawatch_errors_total", cause=cause) >= count,
+            f"{count} errors of cause {cause}",
+        )
+
+    def wait_for_scans(self, count: int) -> None:
+        """Waits until it has read the node this many more times."""
+        wanted = self._scans() + count
+        self.process.wait_until(lambda: self._scans() >= wanted, "scans")
+
+    def wait_for_quiet(self, seconds: float = 1.2) -> None:
+        """Waits for a spell with no scan. The default outlasts the scans that follow a signal."""
+
+        def is_quiet() -> bool:
+            stays(self._scans, self._scans(), seconds)
+            return True
+
+        self.process.wait_until(is_quiet, "a spell with no scan")
+
+    def wait_for_nrt(self) -> Json:
+        return self.process.wait_until(self.node.nrt, "the first object")
+
+    def wait_until_ready(self, ready: bool = True) -> None:
+        what = f"/readyz to {'pass' if ready else 'fail'}"
+        wanted = http.HTTPStatus.OK if ready else http.HTTPStatus.SERVICE_UNAVAILABLE
+        self.process.wait_until(lambda: self.get("/readyz")[0] == wanted, what)
+
+    def connect(self) -> http.client.HTTPConnection:
+        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT)
+
+    def get(self, path: str) -> tuple[int, str]:
+        """A route's status and body. The status is 0 while nothing listens."""
+        connection = self.connect()
+        try:
+            connection.request("GET", path)
+            reply = connection.getresponse()
+            return reply.status, reply.read().decode()
+        except ConnectionRefusedError:
+            return 0, ""
+        finally:
+            connection.close()
+
+    def metrics(self) -> dict[str, float]:
+        """Every sample, by its name and labels as they are written."""
+        lines = self.get("/metrics")[1].splitlines()
+        samples = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
+        return {name: float(value) for name, value in samples}
+
+    def metric(self, name: str, **labels: str) -> float:
+        """The sum of a metric's samples that have these labels."""
+        return sum(
+            value
+            for sample, value in self.metrics().items()
+            if sample.partition("{")[0] == name
+            and all(f'{key}="{text}"' in sample for key, text in labels.items())
+        )
+
+    def _scans(self) -> float:
+        return self.metric("numawatch_scans_total")
+
+
+class Agent(Daemon):
+    """Runs from its creation until it is closed. The cluster needs the shipped RBAC.
+
+    It uses the token of the DaemonSet's pod on that node, unless given another. `wrapper` is a
+    command that goes in front of it, such as `prlimit`.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        *args: str | Path,
+        token: str | None = None,
+        env: dict[str, str] | None = None,
+        wrapper: Sequence[str | Path] = (),
+    ) -> None:
+        super().__init__(node)
+        self.port = free_port()
+        self.token_file = self.dir / "token"
+        self.token_file.write_text(token or node.cluster.agent_token(node.name))
+        self.kubeconfig = node.cluster.write_kubeconfig(self.dir / "kubeconfig", self.token_file)
+        usual = [*node.flags, "--kubeconfig", self.kubeconfig, "--listen", f"127.0.0.1:{self.port}"]
+        pairs = zip(usual[::2], usual[1::2], strict=True)
+        flags = [word for pair in pairs if pair[0] not in args for word in pair]
+        command = [*wrapper, numawatch_binary(), "agent", *flags, *args]
+        self.process = Process(self.dir / "agent.log", command, env)
+        self.cleanup.callback(self.process.kill)
+        self.process.start()

@@ -1,0 +1,76 @@
+"""Where the repository, the product and the Kubernetes programs are."""
+
+import functools
+import json
+import os
+import subprocess
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+CACHE = Path(os.environ.get("NUMAWATCH_LAB_CACHE") or Path.home() / ".cache/numawatch-lab")
+K8S_BIN = Path(os.environ.get("NUMAWATCH_K8S_BIN") or CACHE / "k8s/bin").resolve()
+
+
+def program(name: str) -> Path:
+    """etcd, kubectl, or another of Kubernetes' programs."""
+    path = K8S_BIN / name
+    if not path.exists():
+        raise FileNotFoundError(f"{path} is missing: `tests/run install` installs it")
+    return path
+
+
+@functools.cache
+def numawatch_binary() -> Path:
+    """$NUMAWATCH_BIN, or else cargo's debug build."""
+    if given := os.environ.get("NUMAWATCH_BIN"):
+        path = Path(given).resolve()
+    else:
+        query = ["cargo", "metadata", "--format-version=1", "--no-deps", "--offline"]
+        metadata = json.loads(subprocess.check_output(query, cwd=REPOSITORY))
+        path = Path(metadata["target_directory"], "debug/numawatch")
+    if not path.exists():
+        raise FileNotFoundError(f"{path} is missing: run `cargo build`, or set NUMAWATCH_BIN")
+    return path
+
+
+def numawatch(
+    *args: str | Path,
+    check: bool = True,
+    stdin: str = "",
+    env: dict[str, str] | None = None,
+) -> subprocess.CompletedProcess[str]:
+    """Runs the product to its end."""
+    return run(numawatch_binary(), *args, check=check, stdin=stdin, env=env)
+
+
+def run(
+    *command: str | Path,
+    check: bool = True,
+    stdin: str = "",
+    env: dict[str, str] | None = None,
+) -> subprocess.CompletedProcess[str]:
+    """Runs a command to its end. With `check`, a failure raises and shows its standard error."""
+    done = subprocess.run(
+        command,
+        input=stdin,
+        env=environment(env),
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+    )
+    if check and done.returncode != 0:
+        words = " ".join(map(str, command))
+        raise RuntimeError(f"`{words}` ended with status {done.returncode}:\n{done.stderr}")
+    return done
+
+
+def environment(extra: dict[str, str] | None = None) -> dict[str, str]:
+    """Ours, less whatever could point a program at the developer's own cluster or settings."""
+    personal = ("KUBE", "NUMAWATCH_", "NODE_NAME", "RUST_LOG", "COLUMNS", "NO_COLOR")
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(personal) and not name.lower().endswith("_proxy")
+    }
+    return kept | {"KUBECONFIG": "/nonexistent/kubeconfig"} | (extra or {})
