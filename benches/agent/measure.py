@@ -1,0 +1,124 @@
+"""The instruments: what was stored and when, what a process has used, and how to print it."""
+
+import math
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from lab import GIB, NIC, NRTS, Cluster, Json, Node, Process, figures
+from lab.cluster import Request
+
+STARTED = time.monotonic()
+
+Bounds = dict[str, bool]
+"""Each bound in words, and whether it holds."""
+
+
+class Held(NamedTuple):
+    """What pods hold on a node, summed over its zones."""
+
+    cpus: int = 0
+    gib: int = 0
+    nics: int = 0
+
+    @classmethod
+    def shown_by(cls, nrt: Json) -> "Held":
+        def used(name: str) -> int:
+            rows = (zone[name] for zone in figures(nrt).values() if name in zone)
+            return sum(row.allocatable - row.available for row in rows)
+
+        return cls(used("cpu"), used("memory") // GIB, used(NIC))
+
+    @classmethod
+    def total(cls, parts: Iterable["Held"]) -> "Held":
+        return cls(*map(sum, zip(*parts, strict=True)))
+
+
+class Stored:
+    """Every version of one node's object, timed as it arrives on a watch."""
+
+    def __init__(self, node: Node) -> None:
+        watch = node.api.watch(f"{NRTS}?fieldSelector=metadata.name={node.name}")
+        self._events = node.cleanup.enter_context(watch).events
+        self._seen: list[tuple[float, Held | None]] = []
+
+    def since(self, start: float) -> list[tuple[float, Held]]:
+        for event in self._events[len(self._seen) :]:
+            is_stored = event["type"] in ("ADDED", "MODIFIED")
+            self._seen.append(
+                (event["time"], Held.shown_by(event["object"]) if is_stored else None)
+            )
+        return [(at, held) for at, held in self._seen if at >= start and held is not None]
+
+    def delay(self, start: float, truth: Held) -> float | None:
+        """Seconds from `start` to the first version that shows `truth`, if one has come."""
+        return next((at - start for at, held in self.since(start) if held == truth), None)
+
+    def wait(self, writer: Process, start: float, truth: Held, timeout: float = 600) -> float:
+        what = f"an object that shows {truth}"
+        return writer.wait_until(lambda: self.delay(start, truth), what, timeout)
+
+
+@contextmanager
+def installed_cluster() -> Iterator[tuple[Cluster, ExitStack]]:
+    """A cluster with the shipped CRD and RBAC, and a stack for what must end before it does."""
+    with Cluster() as cluster, ExitStack() as stack:
+        cluster.install_crd()
+        cluster.install_rbac()
+        yield cluster, stack
+
+
+def cpu_seconds(process: Process) -> float:
+    """User and system time of all its threads, to the nanosecond: see clock_getcpuclockid(3)."""
+    return time.clock_gettime(~process.pid << 3 | 2)
+
+
+def memory_mib(process: Process, field: str) -> float:
+    """VmHWM is the peak of resident memory, VmRSS its present size, and RssAnon its heap."""
+    found = re.search(rf"{field}:\s*(\d+) kB", Path(f"/proc/{process.pid}/status").read_text())
+    assert found, f"{process.log_file.stem} has ended"
+    return int(found[1]) / 1024
+
+
+def writes(requests: Iterable[Request]) -> int:
+    changing = (r for r in requests if r.verb in ("create", "update", "patch"))
+    return sum(request.resource == "noderesourcetopologies" for request in changing)
+
+
+def percentile(samples: Sequence[float], percent: int) -> float:
+    """By nearest rank, so with fewer than 100 samples the 99th is the largest."""
+    return sorted(samples)[math.ceil(len(samples) * percent / 100) - 1]
+
+
+def sleep_until(moment: float) -> None:
+    time.sleep(max(0, moment - time.monotonic()))
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
+
+
+def progress(message: str) -> None:
+    print(f"[{time.monotonic() - STARTED:4.0f} s] {message}", file=sys.stderr, flush=True)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    for row in (headings, ["---"] * len(headings), *rows):
+        print("| " + " | ".join(row) + " |")
+    print(flush=True)
+
+
+def spread(samples: Sequence[float]) -> str:
+    """The median, then the 99th percentile and the number of samples."""
+    if not samples:
+        return "-"
+    return f"{duration(median(samples))} ({duration(percentile(samples, 99))}; {len(samples)})"
+
+
+def at_most(what: str, ours: float, share: float, theirs: float, whose: str) -> Bounds:
+    return {f"{what}: {ours / theirs:.3g} of {whose}, at most {share:g}": ours <= share * theirs}
