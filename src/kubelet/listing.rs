@@ -35,8 +35,8 @@ impl Listing {
             for bytes in encoded.filter(|bytes| new.contains(bytes)) {
                 self.0.push((bytes.into(), Arc::new(PodResources::decode(bytes)?.into())));
             }
+            self.0.sort_by(|(_, a), (_, b)| a.pod.cmp(&b.pod));
         }
-        self.0.sort_by(|(_, a), (_, b)| a.pod.cmp(&b.pod));
         Ok(self.0.iter().map(|(_, pod)| pod.clone()).collect())
     }
 }

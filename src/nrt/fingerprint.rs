@@ -43,12 +43,12 @@ impl FingerprintMethod {
 
 /// The scheduler's rule for "exclusive". It goes by the spec, so it can count a pod that the kubelet pinned nothing for.
 pub(crate) fn scheduler_counts(spec: &PodSpec, is_published: &impl Fn(&str) -> bool) -> bool {
-    let is_guaranteed = spec.qos() == Qos::Guaranteed;
+    let is_guaranteed = || spec.qos() == Qos::Guaranteed;
     spec.lasting_containers().any(|container| {
         let is_exclusive = |(name, amount): (&String, &crate::units::Quantity)| {
-            if is_extended(name) { is_published(name) } else { is_guaranteed && is_memory(name) && !amount.is_zero() }
+            if is_extended(name) { is_published(name) } else { is_memory(name) && !amount.is_zero() && is_guaranteed() }
         };
-        is_guaranteed && container.whole_cpus() > 0 || container.resources.requests.iter().any(is_exclusive)
+        container.whole_cpus() > 0 && is_guaranteed() || container.resources.requests.iter().any(is_exclusive)
     })
 }
 

@@ -1,6 +1,5 @@
 //! Sets of logical CPUs, and the kernel's `0-3,8` notation for them.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::{BitAnd, BitOr, Sub};
 use std::str::FromStr;
@@ -12,7 +11,10 @@ const MAX_CPU: u32 = 65_535;
 
 /// A set of logical CPU numbers. It parses from, prints as and serializes to a list like `0-3,8`.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct CpuSet(BTreeSet<u32>);
+pub struct CpuSet(
+    /// Ascending, with no repeats.
+    Vec<u32>,
+);
 
 /// Text that is not a CPU list.
 #[derive(Debug, thiserror::Error)]
@@ -32,7 +34,7 @@ impl CpuSet {
 
     /// Whether the set has this CPU.
     pub fn contains(&self, cpu: u32) -> bool {
-        self.0.contains(&cpu)
+        self.0.binary_search(&cpu).is_ok()
     }
 
     /// The CPUs in ascending order.
@@ -45,44 +47,51 @@ impl CpuSet {
     }
 
     pub(crate) fn is_subset(&self, other: &Self) -> bool {
-        self.0.is_subset(&other.0)
+        self.iter().all(|cpu| other.contains(cpu))
     }
 
     pub(crate) fn is_disjoint(&self, other: &Self) -> bool {
-        self.0.is_disjoint(&other.0)
+        !self.iter().any(|cpu| other.contains(cpu))
     }
 }
 
 impl FromIterator<u32> for CpuSet {
     fn from_iter<I: IntoIterator<Item = u32>>(cpus: I) -> Self {
-        Self(cpus.into_iter().collect())
+        let mut set = Self::default();
+        set.extend(cpus);
+        set
     }
 }
 
 impl Extend<u32> for CpuSet {
     fn extend<I: IntoIterator<Item = u32>>(&mut self, cpus: I) {
+        let last_known = self.0.len().saturating_sub(1);
         self.0.extend(cpus);
+        if !self.0[last_known..].is_sorted_by(|a, b| a < b) {
+            self.0.sort();
+            self.0.dedup();
+        }
     }
 }
 
 impl BitAnd for &CpuSet {
     type Output = CpuSet;
     fn bitand(self, other: Self) -> CpuSet {
-        CpuSet(&self.0 & &other.0)
+        self.iter().filter(|cpu| other.contains(*cpu)).collect()
     }
 }
 
 impl BitOr for &CpuSet {
     type Output = CpuSet;
     fn bitor(self, other: Self) -> CpuSet {
-        CpuSet(&self.0 | &other.0)
+        self.iter().chain(other.iter()).collect()
     }
 }
 
 impl Sub for &CpuSet {
     type Output = CpuSet;
     fn sub(self, other: Self) -> CpuSet {
-        CpuSet(&self.0 - &other.0)
+        self.iter().filter(|cpu| !other.contains(*cpu)).collect()
     }
 }
 
@@ -103,7 +112,7 @@ impl FromStr for CpuSet {
         }
         // Each CPU is visited once, however often the list repeats a range.
         ranges.sort_unstable();
-        let mut cpus = BTreeSet::<u32>::new();
+        let mut cpus = Vec::<u32>::new();
         for (first, last) in ranges {
             let unseen = cpus.last().map_or(0, |highest| highest + 1);
             cpus.extend(first.max(unseen)..=last);
@@ -151,6 +160,8 @@ impl<'de> Deserialize<'de> for CpuSet {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use proptest::prelude::*;
 
     use super::*;
@@ -176,6 +187,19 @@ mod tests {
         fn a_printed_set_reads_back(cpus in prop::collection::vec(0u32..64, 0..40)) {
             let set: CpuSet = cpus.into_iter().collect();
             prop_assert_eq!(set.to_string().parse::<CpuSet>().unwrap(), set);
+        }
+
+        #[test]
+        fn sets_behave_as_the_standard_ones(lists in prop::array::uniform2(prop::collection::vec(0u32..12, 0..8))) {
+            let [a, b] = lists.clone().map(CpuSet::from_iter);
+            let [plain_a, plain_b] = lists.clone().map(BTreeSet::from_iter);
+            let mut extended = a.clone();
+            extended.extend(lists[1].iter().copied());
+            let ours = [&a & &b, &a - &b, &a | &b, extended].map(|set| Vec::from_iter(set.iter()));
+            let plain = [&plain_a & &plain_b, &plain_a - &plain_b, &plain_a | &plain_b, &plain_a | &plain_b];
+            prop_assert_eq!(ours, plain.map(Vec::from_iter));
+            prop_assert_eq!(a.is_subset(&b), plain_a.is_subset(&plain_b));
+            prop_assert_eq!(a.is_disjoint(&b), plain_a.is_disjoint(&plain_b));
         }
     }
 }
