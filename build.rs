@@ -17,7 +17,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         .field_attribute("size", r#"#[serde(deserialize_with = "super::replay::number")]"#)
         .field_attribute("ID", r#"#[serde(rename = "ID", deserialize_with = "super::replay::number")]"#)
         .compile_fds(protox::compile(["podresources.proto"], ["proto"])?)?;
-    let katalyst = protox::compile(["eviction.proto", "pod.proto", "registration.proto"], ["proto/katalyst"])?;
+    let kubernetes = protox::compile(["kubernetes.proto"], ["proto"])?;
+    tonic_prost_build::configure().bytes(".").compile_fds(kubernetes)?;
+    let katalyst = protox::compile(["eviction.proto", "registration.proto"], ["proto/katalyst"])?;
     tonic_prost_build::configure().build_client(false).build_transport(false).compile_fds(katalyst)?;
     Ok(())
 }

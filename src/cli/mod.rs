@@ -25,6 +25,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
 
+use crate::cluster;
 use crate::dropin::{Duties, Peer};
 
 /// Every command's status for "could not do it". 1 is left for an answer of "no".
@@ -104,6 +105,7 @@ fn run(arguments: Vec<OsString>) -> anyhow::Result<ExitCode> {
 
 fn execute(arguments: &[OsString], duties: Option<Duties>) -> anyhow::Result<ExitCode> {
     let command = parse(arguments)?;
+    cluster::prefer_cheap_handshakes();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(command.run(duties));
     // A blocked name lookup or file write must not hold up the exit.

@@ -1,12 +1,14 @@
 //! Requests to the API server by path, with one error type that says what went wrong and what to do.
 
+use std::fmt::Display;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::Context;
 use bytes::Bytes;
-use http::{Method, StatusCode, header};
+use http::request::Builder;
+use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -15,7 +17,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::changes::Failure;
 use super::items::ItemSplitter;
+use super::protobuf::{self, Decode};
+use super::protobuf_items::ProtobufSplitter;
 use crate::input::{self, MIB};
 use crate::text::error_chain;
 
@@ -80,8 +85,8 @@ impl ApiError {
         Ok(())
     }
 
-    pub(super) fn malformed(path: &str, problem: impl ToString) -> Self {
-        Self::Malformed { path: path.to_owned(), problem: problem.to_string() }
+    pub(super) fn malformed(path: &str, problem: impl Display) -> Self {
+        Self::Malformed { path: path.to_owned(), problem: format!("{problem:#}") }
     }
 }
 
@@ -220,7 +225,7 @@ impl Api {
         loop {
             let (path, since) = (with_query(path, &query), Instant::now());
             let page = loop {
-                match self.page(&path, &mut each).await {
+                match self.page(&path, None, &mut each).await {
                     Err(error) => error.wait_out(since).await?,
                     Ok(page) => break page,
                 }
@@ -232,10 +237,11 @@ impl Api {
         }
     }
 
-    /// One list request. Only one item's JSON is in memory at a time.
+    /// One list request. Only one item's bytes are in memory at a time.
     pub(super) async fn page<T: DeserializeOwned>(
         &self,
         path: &str,
+        decode: Option<Decode<T>>,
         each: &mut impl FnMut(T),
     ) -> Result<Page, ApiError> {
         #[derive(Deserialize)]
@@ -243,7 +249,15 @@ impl Api {
             #[serde(default)]
             metadata: Page,
         }
-        let mut body = self.open(Method::GET, path, "application/json", None).await?;
+        let (mut body, decode) = self.stream(path, decode).await?;
+        if let Some(decode) = decode {
+            let malformed = |problem| ApiError::malformed(path, problem);
+            let mut splitter = ProtobufSplitter::default();
+            while let Some(chunk) = self.next_chunk(&mut body, TIMEOUT).await? {
+                splitter.feed(&chunk, &mut |item| decode(item).map(&mut *each)).map_err(malformed)?;
+            }
+            return Ok(Page { resource_version: splitter.finish().map_err(malformed)?, ..Page::default() });
+        }
         let mut splitter = ItemSplitter::default();
         while let Some(chunk) = self.next_chunk(&mut body, TIMEOUT).await? {
             let fed = splitter.feed(&chunk, &mut |item| serde_json::from_slice(item).map(&mut *each));
@@ -259,36 +273,42 @@ impl Api {
         content_type: &'static str,
         body: Option<&Value>,
     ) -> Result<T, ApiError> {
-        let reply = self.open(method, path, content_type, body).await?;
-        parse(path, &self.collect(path, reply).await?)
+        let request = Request::builder().method(method).header(header::CONTENT_TYPE, content_type);
+        let reply = self.send(path, request, body).await?;
+        parse(path, &self.collect(path, reply.into_body()).await?)
     }
 
-    pub(super) async fn open(
+    /// Opens a list or a watch. With `decode` it asks for protobuf, and gives that back if the server obliges.
+    pub(super) async fn stream<T>(
         &self,
-        method: Method,
         path: &str,
-        content_type: &'static str,
-        body: Option<&Value>,
-    ) -> Result<Body, ApiError> {
-        let request = http::Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content_type);
-        let request = request.body(body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into()));
+        decode: Option<Decode<T>>,
+    ) -> Result<(Body, Option<Decode<T>>), ApiError> {
+        let mut request = Request::builder();
+        if decode.is_some() {
+            request = request.header(header::ACCEPT, format!("{}, application/json", protobuf::MEDIA_TYPE));
+        }
+        let (reply, body) = self.send(path, request, None).await?.into_parts();
+        let media_type = reply.headers.get(header::CONTENT_TYPE).map_or(&[][..], header::HeaderValue::as_bytes);
+        Ok((body, decode.filter(|_| media_type.starts_with(protobuf::MEDIA_TYPE.as_bytes()))))
+    }
+
+    async fn send(&self, path: &str, request: Builder, body: Option<&Value>) -> Result<Response<Body>, ApiError> {
+        let request =
+            request.uri(path).body(body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into()));
         let client = self.client().clone();
         let sent = client.send(request.map_err(|error| ApiError::malformed(path, error))?);
         let reply = self.within(TIMEOUT, sent).await?.map_err(|error| self.unreachable(&error))?;
         let status = reply.status();
         if status.is_success() {
-            return Ok(reply.into_body());
+            return Ok(reply);
         }
         if status == StatusCode::UNAUTHORIZED {
             self.reread_token_file();
         }
         let seconds =
             reply.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
-        let text = self.collect(path, reply.into_body()).await?;
-        let message = match serde_json::from_slice::<Value>(&text).as_ref().map(|status| status["message"].as_str()) {
-            Ok(Some(message)) => message.to_owned(),
-            _ => String::from_utf8_lossy(&text).trim().chars().take(300).collect(),
-        };
+        let message = explanation(self.collect(path, reply.into_body()).await?.into());
         Err(ApiError::Refused {
             status,
             message,
@@ -326,6 +346,16 @@ impl Api {
     }
 }
 
+/// What a refusal's body says.
+fn explanation(body: Bytes) -> String {
+    let sent =
+        protobuf::opened(body.clone()).and_then(Failure::from_protobuf).or_else(|_| serde_json::from_slice(&body));
+    match sent {
+        Ok(Failure { message, .. }) if !message.is_empty() => message,
+        _ => String::from_utf8_lossy(&body).trim().chars().take(300).collect(),
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Page {
@@ -333,7 +363,7 @@ pub(super) struct Page {
     r#continue: String,
 }
 
-pub(super) fn parse<T: DeserializeOwned>(path: &str, json: &[u8]) -> Result<T, ApiError> {
+fn parse<T: DeserializeOwned>(path: &str, json: &[u8]) -> Result<T, ApiError> {
     serde_json::from_slice(json).map_err(|problem| ApiError::malformed(path, problem))
 }
 

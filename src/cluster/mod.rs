@@ -2,13 +2,17 @@
 
 mod agent_link;
 mod api;
+mod changes;
 mod event;
 mod items;
 mod meta;
 mod node;
 mod pod;
+mod protobuf;
+mod protobuf_items;
 mod requests;
 mod stats;
+mod tls;
 mod watch;
 
 pub(crate) use agent_link::{AgentLink, DETAIL_PORT};
@@ -19,4 +23,5 @@ pub(crate) use node::{Node, Taint};
 pub(crate) use pod::{Container, Phase, Pod, PodSpec, Requirements};
 pub(crate) use requests::{Qos, raise};
 pub(crate) use stats::{Metrics, Stats, Summary};
+pub(crate) use tls::prefer_cheap_handshakes;
 pub(crate) use watch::{Backoff, Mirror, POLL, Watched};

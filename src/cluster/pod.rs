@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::node::Condition;
+use super::protobuf::Decode;
 use super::{Metadata, Watched, escape};
 use crate::input::{is_default, null_as_default};
 use crate::kubelet::PodName;
@@ -173,6 +174,8 @@ impl PodSpec {
 }
 
 impl Watched for Pod {
+    const PROTOBUF: Option<Decode<Self>> = Some(Self::from_protobuf);
+
     fn metadata(&mut self) -> &mut Metadata {
         &mut self.metadata
     }

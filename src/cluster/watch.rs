@@ -3,18 +3,17 @@
 //! kube's own watcher holds a whole page of JSON at once, and cannot fall back to polling.
 
 use std::collections::BTreeMap;
-use std::io::BufRead;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{Method, StatusCode};
-use serde::Deserialize;
+use http::StatusCode;
 use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
-use super::api::{OBJECT_LIMIT, parse, with_query};
+use super::api::with_query;
+use super::changes::{Change, Changes, Failure};
+use super::protobuf::Decode;
 use super::{Api, ApiError, Metadata, escape};
 
 /// How often to list where listing is allowed and watching is not, and to ask again where neither is.
@@ -26,6 +25,9 @@ const REFUSAL_PATIENCE: Duration = Duration::from_secs(20);
 
 /// An object that can be mirrored.
 pub(crate) trait Watched: DeserializeOwned + PartialEq + Send + Sync + 'static {
+    /// Set for a kind that we would rather have in protobuf.
+    const PROTOBUF: Option<Decode<Self>> = None;
+
     fn metadata(&mut self) -> &mut Metadata;
 
     /// Drops what we never read. That saves memory, and a change to it then wakes no one.
@@ -179,7 +181,7 @@ impl<T: Watched> Follower<T> {
             objects.insert(key(&mut object), slimmed(object));
         };
         // Version 0 is served from the server's cache. Without it, older servers read every pod of the cluster from etcd.
-        let page = self.api.page(&with_query(&self.path, "resourceVersion=0"), &mut keep).await?;
+        let page = self.api.page(&with_query(&self.path, "resourceVersion=0"), T::PROTOBUF, &mut keep).await?;
         self.sender.send_if_modified(|mirror| {
             let objects = Some(objects);
             let changed = mirror.trouble.take().is_some() || mirror.objects != objects;
@@ -195,84 +197,49 @@ impl<T: Watched> Follower<T> {
             "watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={}",
             escape(&version)
         );
-        let mut body = self.api.open(Method::GET, &with_query(&self.path, &query), "application/json", None).await?;
+        let (mut body, decode) = self.api.stream(&with_query(&self.path, &query), T::PROTOBUF).await?;
         self.sender.send_if_modified(|mirror| std::mem::take(&mut mirror.is_polled));
         self.version = Some(version);
-        let mut line = Vec::new();
+        let mut changes = Changes::new(decode);
         loop {
             let chunk = match self.api.next_chunk(&mut body, SILENCE).await {
                 Ok(Some(chunk)) => chunk,
                 Ok(None) | Err(ApiError::Silent { .. }) => return Ok(()),
                 Err(error) => return Err(error),
             };
-            let mut unread = &chunk[..];
-            // This finds a newline many bytes at a time, and cannot fail on a slice.
-            while unread.read_until(b'\n', &mut line).is_ok_and(|count| count > 0) {
-                if line.ends_with(b"\n") {
-                    self.apply(&line)?;
-                    line.clear();
-                } else if line.len() > OBJECT_LIMIT {
-                    return Err(ApiError::malformed(&self.path, "an event never ends"));
-                }
+            changes.feed(&chunk);
+            while let Some(change) = changes.next().map_err(|problem| ApiError::malformed(&self.path, problem))? {
+                self.apply(change)?;
             }
         }
     }
 
-    fn apply(&mut self, line: &[u8]) -> Result<(), ApiError> {
-        let (kind, json) = split_event(line).map_err(|problem| ApiError::malformed(&self.path, problem))?;
-        match kind {
-            "ERROR" => {
-                let Failure { code, message } = parse(&self.path, json)?;
-                let status = StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    fn apply(&mut self, change: Change<T>) -> Result<(), ApiError> {
+        let (mut object, is_deleted) = match change {
+            Change::Stored(object) => (object, false),
+            Change::Deleted(object) => (object, true),
+            Change::Bookmark(version) => {
+                self.version = Some(version);
+                return Ok(());
+            }
+            Change::Failed(Failure { code, message }) => {
+                let status = u16::try_from(code).ok().and_then(|code| StatusCode::from_u16(code).ok());
+                let status = status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
                 return Err(ApiError::Refused { status, message, retry_after: None });
             }
-            "BOOKMARK" => self.version = Some(parse::<Bookmark>(&self.path, json)?.metadata.resource_version),
-            kind => {
-                let mut object: T = parse(&self.path, json)?;
-                self.version = Some(object.metadata().resource_version.clone());
-                let (key, object) = (key(&mut object), slimmed(object));
-                self.sender.send_if_modified(|mirror| {
-                    let objects = mirror.objects.get_or_insert_default();
-                    match kind {
-                        "DELETED" => objects.remove(&key).is_some(),
-                        _ => objects.insert(key, object.clone()) != Some(object),
-                    }
-                });
+        };
+        self.version = Some(object.metadata().resource_version.clone());
+        let key = key(&mut object);
+        self.sender.send_if_modified(|mirror| {
+            let objects = mirror.objects.get_or_insert_default();
+            if is_deleted {
+                return objects.remove(&key).is_some();
             }
-        }
+            let object = slimmed(object);
+            objects.insert(key, object.clone()) != Some(object)
+        });
         Ok(())
     }
-}
-
-/// An event's type, and its object's JSON.
-fn split_event(line: &[u8]) -> serde_json::Result<(&str, &[u8])> {
-    #[derive(Deserialize)]
-    struct Event<'a> {
-        r#type: &'a str,
-        #[serde(borrow)]
-        object: &'a RawValue,
-    }
-    // The API server's own layout needs no pass over the object.
-    let as_usual = |kind: &'static str| {
-        let rest = line.strip_prefix(br#"{"type":""#)?.strip_prefix(kind.as_bytes())?;
-        Some((kind, rest.strip_prefix(br#"","object":"#)?.strip_suffix(b"}\n")?))
-    };
-    match ["ADDED", "MODIFIED", "DELETED"].into_iter().find_map(as_usual) {
-        Some(event) => Ok(event),
-        None => serde_json::from_slice(line).map(|event: Event<'_>| (event.r#type, event.object.get().as_bytes())),
-    }
-}
-
-#[derive(Deserialize)]
-struct Bookmark {
-    metadata: Metadata,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Failure {
-    code: u16,
-    message: String,
 }
 
 fn key(object: &mut impl Watched) -> (String, String) {
@@ -316,13 +283,6 @@ fn jittered(pause: Duration) -> Duration {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn an_event_splits_alike_however_it_is_laid_out() {
-        for line in [r#"{"type":"ADDED","object":{"a":{}}}"#, r#"{"object": {"a":{}}, "type": "ADDED"}"#] {
-            assert_eq!(split_event(format!("{line}\n").as_bytes()).unwrap(), ("ADDED", br#"{"a":{}}"#.as_slice()));
-        }
-    }
 
     #[test]
     fn pauses_double_up_to_a_limit_and_differ_between_agents() {
