@@ -26,6 +26,9 @@ use crate::reader::Depth;
 /// The poll while one of the signals is missing.
 const BLIND_POLL: Duration = Duration::from_secs(1);
 
+/// The kubelet saves one change in several files. Reading at the first would mean reading again for each of the others.
+const FILES_SETTLE: Duration = Duration::from_millis(2);
+
 /// How a round ended.
 #[derive(Debug)]
 pub(super) enum Round {
@@ -103,6 +106,7 @@ impl MainLoop {
         loop {
             let follow_ups = self.observer.follow_ups(self.schedule.last_signal(), self.sees_pods_live());
             let due = self.schedule.due(self.poll(), follow_ups);
+            let mut delay = Duration::ZERO;
             let depth = tokio::select! {
                 biased;
                 // The timer wheel would round an overdue reading up to its next millisecond.
@@ -112,6 +116,7 @@ impl MainLoop {
                         self.observer.socket_was_replaced();
                         self.scan_backoff.reset();
                     }
+                    delay = FILES_SETTLE;
                     if event == FileEvent::State { Depth::Pods } else { Depth::Everything }
                 }
                 depth = when_some(self.cluster.as_mut().map(ClusterView::changed)) => {
@@ -124,7 +129,7 @@ impl MainLoop {
                 Ok(()) = self.zone_attributes.changed() => Depth::Pods,
             };
             let now = Instant::now();
-            self.schedule.signal(now, depth);
+            self.schedule.signal(now + delay, depth);
             self.signalled_at.get_or_insert(now);
         }
     }

@@ -170,9 +170,8 @@ mod tests {
 
         let snapshot = base_node().running("db", cpus("4-6")).offering_device("a.com/\"x\n", "d", &[0]);
         let ledger = Ledger::of(&snapshot);
-        let rendered = crate::nrt::render(&snapshot, &ledger, &Default::default());
         shared.state.send_modify(|state| {
-            state.reading = Some(Arc::new(Reading { snapshot, ledger, rendered }));
+            state.reading = Some(Arc::new(Reading::new(snapshot, ledger, &Default::default())));
             state.read_at = Some(tokio::time::Instant::now());
         });
 

@@ -83,7 +83,7 @@ impl Observer {
     /// The last reading with these newer pods, unless they give a reason to ask the kubelet again.
     pub(super) fn take_pods(&mut self, pods: Vec<Arc<Pod>>) -> Option<Arc<Reading>> {
         let last = self.last_good.as_mut().filter(|_| self.unproven_since.is_none())?;
-        *last = Arc::new(last.confirmed_by(pods, &self.options)?);
+        *last = Arc::new(last.confirmed_by(pods)?);
         Some(last.clone())
     }
 
@@ -135,8 +135,7 @@ impl Observer {
         }
         // Only the API server's pods can show that the kubelet lists them all, so the proof waits for those.
         self.unproven_since.take_if(|_| !awaits_pods);
-        let rendered = nrt::render(&snapshot, &ledger, &self.options);
-        self.last_good = Some(Arc::new(Reading { snapshot, ledger, rendered }));
+        self.last_good = Some(Arc::new(Reading::new(snapshot, ledger, &self.options)));
         Ok(self.last_good.clone())
     }
 
@@ -182,8 +181,10 @@ impl Flux {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
-    use crate::testing::{base_node, cpus};
+    use crate::testing::{base_node, cpus, pod_object};
 
     fn with_stranger(held: &str) -> Ledger {
         Ledger::of(&base_node().listing("static", &[("app", cpus(held))]))
@@ -212,6 +213,16 @@ mod tests {
         flux.needs_second_look(&whole, now);
         assert!(!flux.needs_second_look(&whole, now));
         assert!(flux.needs_second_look(&leaving(cpus("1")), now));
+    }
+
+    #[test]
+    fn so_does_a_pod_that_ends_by_itself_before_the_api_server_knows() {
+        let asked = json!({"cpu": 1, "memory": "1Gi", "a.com/nic": 1});
+        let mut node = base_node().listing("a", &[("app", cpus("1"))]).with_object(pod_object("a", asked));
+        node.allocatable.add_device("a.com/nic", "n", []);
+        let (mut flux, now) = (Flux::default(), Instant::now());
+        assert!(flux.needs_second_look(&Ledger::of(&node), now));
+        assert!(!flux.needs_second_look(&Ledger::of(&node), now));
     }
 
     #[test]

@@ -11,30 +11,55 @@ use crate::snapshot::Snapshot;
 #[derive(Debug)]
 pub(crate) struct Reading {
     pub snapshot: Snapshot,
-    pub ledger: Ledger,
-    pub rendered: Rendered,
+    /// The status of its pod objects may be older than the snapshot's.
+    pub ledger: Arc<Ledger>,
+    pub rendered: Arc<Rendered>,
+    /// No listed pod is coming or going.
+    is_steady: bool,
+    is_confirmed: bool,
 }
 
 impl Reading {
+    pub(super) fn new(snapshot: Snapshot, ledger: Ledger, options: &nrt::Options) -> Self {
+        let is_steady = ledger.holders.iter().all(|holder| holder.is_live() && !holder.may_be_in_flux());
+        let is_confirmed = is_steady && snapshot.pods.as_ref().is_some_and(|pods| bear_out(pods, &ledger));
+        let rendered = nrt::render(&snapshot, &ledger, options).into();
+        Self { snapshot, ledger: ledger.into(), rendered, is_steady, is_confirmed }
+    }
+
     /// Whether the kubelet lists every pod that it has reported as running, and none that is coming or going.
     pub(super) fn is_confirmed(&self) -> bool {
-        let Some(pods) = &self.snapshot.pods else { return false };
-        let is_running = |pod: &&Arc<Pod>| pod.is_acknowledged() && !pod.is_finished();
-        let listed = self.ledger.holders.iter().filter_map(|holder| holder.object.as_ref());
-        self.is_steady() && listed.filter(is_running).count() == pods.iter().filter(is_running).count()
+        self.is_confirmed
     }
 
     /// This reading with newer pods, if they tell only what the kubelet has told already, or has yet to act on.
-    pub(super) fn confirmed_by(&self, pods: Vec<Arc<Pod>>, options: &nrt::Options) -> Option<Self> {
-        let snapshot = self.is_steady().then(|| Snapshot { pods: Some(pods), ..self.snapshot.clone() })?;
-        let ledger = Ledger::of(&snapshot);
-        let newer = Self { rendered: nrt::render(&snapshot, &ledger, options), snapshot, ledger };
-        (newer.is_confirmed() && newer.rendered.object == self.rendered.object).then_some(newer)
+    pub(super) fn confirmed_by(&self, pods: Vec<Arc<Pod>>) -> Option<Self> {
+        (self.is_steady && bear_out(&pods, &self.ledger)).then(|| Self {
+            snapshot: Snapshot { pods: Some(pods), ..self.snapshot.clone() },
+            ledger: self.ledger.clone(),
+            rendered: self.rendered.clone(),
+            is_steady: true,
+            is_confirmed: true,
+        })
     }
+}
 
-    fn is_steady(&self) -> bool {
-        self.ledger.holders.iter().all(|holder| holder.is_live() && !holder.may_be_in_flux())
-    }
+/// Whether each holder's object is among the pods, and no other pod runs. Both go by namespace and name.
+fn bear_out(pods: &[Arc<Pod>], ledger: &Ledger) -> bool {
+    let mut known = ledger.holders.iter().map(|holder| holder.object.as_ref()).peekable();
+    let is_borne_out = |pod: &Arc<Pod>| {
+        let is_this = |known: &Arc<Pod>| Arc::ptr_eq(known, pod) || has_only_advanced(known, pod);
+        known.next_if(|known| known.is_some_and(is_this)).is_some() || !pod.is_acknowledged() || pod.is_finished()
+    };
+    pods.iter().all(is_borne_out) && known.next().is_none()
+}
+
+/// Whether a pod has changed in nothing that the ledger or the object depends on.
+fn has_only_advanced(before: &Pod, now: &Pod) -> bool {
+    before.metadata == now.metadata
+        && before.spec == now.spec
+        && !now.is_finished()
+        && (now.is_acknowledged() || !before.is_acknowledged())
 }
 
 #[cfg(test)]
@@ -52,9 +77,11 @@ mod tests {
     fn is_confirmed_by(snapshot: Snapshot, change: impl FnOnce(&mut Vec<Pod>)) -> bool {
         let mut pods = snapshot.pods.iter().flatten().map(|pod| Pod::clone(pod)).collect();
         change(&mut pods);
-        let (ledger, options) = (Ledger::of(&snapshot), nrt::Options::default());
-        let reading = Reading { rendered: nrt::render(&snapshot, &ledger, &options), snapshot, ledger };
-        reading.confirmed_by(pods.into_iter().map(Arc::new).collect(), &options).is_some()
+        let read = |snapshot: Snapshot| Reading::new(snapshot.clone(), Ledger::of(&snapshot), &Default::default());
+        let Some(newer) = read(snapshot).confirmed_by(pods.into_iter().map(Arc::new).collect()) else { return false };
+        let afresh = read(newer.snapshot);
+        assert!(afresh.is_confirmed() && afresh.rendered.object == newer.rendered.object);
+        true
     }
 
     fn pod_in(phase: Phase) -> Pod {
@@ -68,6 +95,13 @@ mod tests {
     fn news_that_the_kubelet_gave_first_or_has_yet_to_hear_needs_no_reading() {
         assert!(is_confirmed_by(one_pod(), |pods| pods.push(pod_in(Phase::Pending))));
         assert!(is_confirmed_by(one_pod().with_object(pod_in(Phase::Running)), |pods| pods.truncate(1)));
+    }
+
+    #[test]
+    fn a_listed_pod_may_change_its_status_but_not_its_spec() {
+        assert!(is_confirmed_by(one_pod(), |pods| pods[0].status.container_statuses.push(Default::default())));
+        assert!(!is_confirmed_by(one_pod(), |pods| pods[0].spec.priority = Some(1)));
+        assert!(!is_confirmed_by(one_pod(), |pods| pods[0].metadata.uid.push('2')));
     }
 
     #[test]

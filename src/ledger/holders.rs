@@ -23,6 +23,8 @@ pub(crate) struct Holder {
     pub containers: Vec<Holding>,
     /// What the pod holds as a whole, its containers' share included.
     pub pod_level: Resources,
+    /// `List` shows it without a device that it asks for.
+    lacks_device: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -68,7 +70,7 @@ impl Holder {
         match &self.object {
             None => true,
             // `List` takes the active pods and then frees the devices of all others, so it can show a leaving pod without its own.
-            Some(object) if object.is_being_deleted() => true,
+            Some(object) if object.is_being_deleted() || self.is_live() && self.lacks_device => true,
             // The memory manager trims an init container's block only after it has recorded the next container's.
             Some(object) => {
                 self.standing == Standing::Finished
@@ -83,20 +85,22 @@ impl Holder {
 pub(super) fn identify(snapshot: &Snapshot) -> Vec<Holder> {
     let no_entries = BTreeMap::new();
     let entries = snapshot.checkpoints.as_ref().map_or(&no_entries, |checkpoints| &checkpoints.pods);
-    let objects: BTreeMap<(&str, &str), &Arc<Pod>> =
-        snapshot.pods.iter().flatten().map(|pod| ((&*pod.metadata.namespace, &*pod.metadata.name), pod)).collect();
     // Entries that no pod object accounts for: those of dead pods, and of pods that the API has not shown us.
     let mut unclaimed: BTreeMap<&str, &Entries> =
         entries.iter().map(|(uid, entries)| (uid.as_str(), entries)).collect();
-    for object in objects.values() {
-        unclaimed.remove(object.kubelet_uid());
-    }
+    let mut objects: Vec<(&Arc<Pod>, Option<&Entries>)> =
+        snapshot.pods.iter().flatten().map(|pod| (pod, unclaimed.remove(pod.kubelet_uid()))).collect();
+    objects.sort_by_key(|(pod, _)| (&pod.metadata.namespace, &pod.metadata.name));
+    let mut objects = objects.into_iter().peekable();
 
     let mut listed: Vec<&ListedPod> = snapshot.listed.iter().map(Arc::as_ref).collect();
     listed.sort_by_key(|listed| &listed.pod);
     let identify_one = |listed: &ListedPod| {
-        let object = objects.get(&(&*listed.pod.namespace, &*listed.pod.name)).copied();
-        let own = object.and_then(|object| entries.get(object.kubelet_uid()));
+        let order =
+            |pod: &Pod| (&pod.metadata.namespace, &pod.metadata.name).cmp(&(&listed.pod.namespace, &listed.pod.name));
+        while objects.next_if(|(pod, _)| order(pod).is_lt()).is_some() {}
+        let (object, own) = objects.peek().filter(|(pod, _)| order(pod).is_eq()).copied().unzip();
+        let own = own.flatten();
         // A manager grants before it saves, so for a moment a dead pod's entry can name what a new pod was just given.
         if !object.is_some_and(|object| is_being_admitted(snapshot, object, listed))
             && !own.is_some_and(|own| explains(own, listed))
@@ -155,17 +159,24 @@ fn holder(
         standing,
         containers,
         pod_level,
+        lacks_device: !snapshot.allocatable.devices.is_empty()
+            && object
+                .is_some_and(|object| any_shown(object, listed, |asks, given| lacks_device(snapshot, asks, given))),
     }
 }
 
 fn is_being_admitted(snapshot: &Snapshot, object: &Pod, listed: &ListedPod) -> bool {
-    let nothing = Resources::default();
-    let can_be_pinned = object.spec.can_be_pinned();
     !object.is_acknowledged()
-        && object.spec.lasting_containers().any(|container| {
-            let shown = listed.containers.iter().find(|shown| shown.name == container.name);
-            lacks_something(snapshot, container, can_be_pinned, shown.map_or(&nothing, |shown| &shown.resources))
-        })
+        && any_shown(object, listed, |asks, given| lacks_something(snapshot, asks, object.spec.can_be_pinned(), given))
+}
+
+/// Tests each container that `List` should show, with what it shows for it.
+fn any_shown(object: &Pod, listed: &ListedPod, test: impl Fn(&Container, &Resources) -> bool) -> bool {
+    let nothing = Resources::default();
+    object.spec.lasting_containers().any(|container| {
+        let shown = listed.containers.iter().find(|shown| shown.name == container.name);
+        test(container, shown.map_or(&nothing, |shown| &shown.resources))
+    })
 }
 
 /// Whether one of the kubelet's managers owes this container something that it has not been given.
@@ -177,7 +188,10 @@ pub(super) fn lacks_something(
 ) -> bool {
     let lacks_cpus = || snapshot.pins_cpus() && container.whole_cpus() > 0 && given.cpus.is_empty();
     let lacks_memory = || snapshot.pins_memory() && given.memory.is_empty();
+    can_be_pinned && (lacks_cpus() || lacks_memory()) || lacks_device(snapshot, container, given)
+}
+
+fn lacks_device(snapshot: &Snapshot, container: &Container, given: &Resources) -> bool {
     let mut asked = container.resources.limits.iter().filter(|(_, limit)| !limit.is_zero()).map(|(name, _)| name);
-    can_be_pinned && (lacks_cpus() || lacks_memory())
-        || asked.any(|name| snapshot.allocatable.devices.contains_key(name) && !given.devices.contains_key(name))
+    asked.any(|name| snapshot.allocatable.devices.contains_key(name) && !given.devices.contains_key(name))
 }
