@@ -18,6 +18,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::changes::Failure;
+use super::connection;
 use super::items::ItemSplitter;
 use super::protobuf::{self, Decode};
 use super::protobuf_items::ProtobufSplitter;
@@ -125,14 +126,11 @@ impl Api {
     }
 
     pub(crate) fn new(mut config: kube::Config) -> anyhow::Result<Self> {
-        // Time limits and retries are ours: the callers know which requests are safe to repeat.
-        config.default_retry = false;
-        config.read_timeout = None;
         config.headers.push((
             header::USER_AGENT,
             header::HeaderValue::from_static(concat!("numawatch/", env!("CARGO_PKG_VERSION"))),
         ));
-        let client = config.clone().try_into().context("cannot set up the cluster connection")?;
+        let client = connection::client(&config).context("cannot set up the cluster connection")?;
         Ok(Self { client: Arc::new(Mutex::new(client)), config })
     }
 
@@ -167,7 +165,7 @@ impl Api {
     /// Left alone, the client would go on sending a refused token for up to a minute.
     fn reread_token_file(&self) {
         if self.config.auth_info.token_file.is_some()
-            && let Ok(client) = self.config.clone().try_into()
+            && let Ok(client) = connection::client(&self.config)
         {
             *self.client() = client;
         }

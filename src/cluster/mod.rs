@@ -3,6 +3,7 @@
 mod agent_link;
 mod api;
 mod changes;
+mod connection;
 mod event;
 mod items;
 mod meta;
@@ -12,16 +13,15 @@ mod protobuf;
 mod protobuf_items;
 mod requests;
 mod stats;
-mod tls;
 mod watch;
 
 pub(crate) use agent_link::{AgentLink, DETAIL_PORT};
 pub(crate) use api::{Api, ApiError, escape};
+pub(crate) use connection::prefer_cheap_handshakes;
 pub(crate) use event::Warning;
 pub(crate) use meta::{Metadata, OwnerReference};
 pub(crate) use node::{Node, Taint};
 pub(crate) use pod::{Container, Phase, Pod, PodSpec, Requirements};
 pub(crate) use requests::{Qos, raise};
 pub(crate) use stats::{Metrics, Stats, Summary};
-pub(crate) use tls::prefer_cheap_handshakes;
 pub(crate) use watch::{Backoff, Mirror, POLL, Watched};
