@@ -50,7 +50,7 @@ pub(super) struct Args {
     timing_annotations: bool,
 
     /// Read the node this often even if nothing signals a change
-    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_interval)]
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = parse_interval)]
     poll_interval: Duration,
 
     /// Post an Event on the Node when trouble has lasted this long

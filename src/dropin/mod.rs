@@ -24,7 +24,7 @@ pub(crate) use duties::Duties;
 use options::{CommandLine, Options};
 
 /// The agent's own poll. A peer's longer interval is met by reading more often.
-const LONGEST_POLL: Duration = Duration::from_secs(5);
+const LONGEST_POLL: Duration = Duration::from_secs(15);
 const SHORTEST_POLL: Duration = Duration::from_millis(100);
 /// The klog level from which the peers log each scan.
 const DEBUG_VERBOSITY: i64 = 4;
