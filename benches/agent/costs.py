@@ -4,10 +4,11 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from statistics import mean, median
 
 from contenders import Contender, Nfd, Rte
-from lab import MIB, NRTS, Cluster, Json
+from lab import MIB, NRTS, Cluster, Json, wait_until
 from measure import (
     Bounds,
     Stored,
@@ -67,6 +68,20 @@ class CostTrial:
             self.launch()
             self.starts.append(self._stored.wait(self._process, self._started, self.node.held))
 
+    def time_bare_creates(self, count: int) -> list[float]:
+        """The server's own share of a start: a finished object, sent on an open connection."""
+        finished = self._process.wait_until(self.node.nrt, "an object")
+        finished["metadata"] = {"name": self.node.name}
+        self._process.kill()
+        delays = []
+        for _ in range(count):
+            time.sleep(0.5)
+            self.node.api.delete(f"{NRTS}/{self.node.name}")
+            start = time.monotonic()
+            self.node.api.post(NRTS, finished)
+            delays.append(wait_until(partial(self._stored.delay, start, self.node.held), "it"))
+        return delays
+
     def charge_changes(self, seconds: float) -> None:
         """A pinned pod comes, and then goes, for as long as there is time."""
         deadline = time.monotonic() + seconds
@@ -125,9 +140,11 @@ def run(contenders: Sequence[Contender], effort: float) -> Bounds:
         progress("idling and changing")
         for life in lives + [pool.submit(live, trial) for trial in quick]:
             life.result()
+        bare_creates = trials[0].time_bare_creates(max(1, round(STARTS * effort)))
 
     few, many = trials[: len(contenders)], trials[len(contenders) :]
     _print(few, many)
+    print(f"The API server alone takes {spread(bare_creates)} to store a first object.\n")
     return _bounds(few, many)
 
 
