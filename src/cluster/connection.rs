@@ -1,20 +1,30 @@
 //! How connections to the API server are made.
 
+use http::Uri;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
+use hyper_util::client::proxy::matcher::Intercept;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use kube::client::{Body, ConfigExt};
+use tokio::net::TcpStream;
 use tokio_rustls::rustls::NamedGroup;
 use tokio_rustls::rustls::crypto::ring;
-use tower::{BoxError, ServiceBuilder};
+use tower::util::BoxCloneSyncService;
+use tower::{BoxError, ServiceBuilder, ServiceExt};
+
+use super::proxy;
+use crate::text::error_chain;
+
+type Connector = BoxCloneSyncService<Uri, TokioIo<TcpStream>, BoxError>;
 
 /// kube's credentials and TLS over our own sockets. It has no retries or time limits: the callers know what is safe to repeat.
 pub(super) fn client(config: &kube::Config) -> anyhow::Result<kube::Client> {
-    anyhow::ensure!(
-        config.proxy_url.is_none(),
-        "proxies are not supported. Unset HTTPS_PROXY or the kubeconfig's proxy-url, or go through `kubectl proxy`"
-    );
-    let sockets = config.rustls_https_connector_with_connector(connector(config))?;
+    let connector = match proxy::choose(config, &proxy::Environment::read())? {
+        Some(proxy) => through(&proxy, direct(config)),
+        None => direct(config),
+    };
+    let sockets = config.rustls_https_connector_with_connector(connector)?;
     let pool = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build::<_, Body>(sockets);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
@@ -25,14 +35,29 @@ pub(super) fn client(config: &kube::Config) -> anyhow::Result<kube::Client> {
     Ok(kube::Client::new(service, &config.default_namespace))
 }
 
-fn connector(config: &kube::Config) -> HttpConnector {
+fn direct(config: &kube::Config) -> Connector {
     let mut connector = HttpConnector::new();
     connector.enforce_http(false);
     connector.set_connect_timeout(config.connect_timeout);
     // After a quiet spell a write needs a new connection. Nagle's algorithm would hold it until the server
     // acknowledged the end of the handshake, which that puts off for 40 ms.
     connector.set_nodelay(true);
-    connector
+    Connector::new(connector.map_err(BoxError::from))
+}
+
+fn through(proxy: &Intercept, connector: Connector) -> Connector {
+    let failed = |error: &dyn std::error::Error| BoxError::from(format!("through the proxy: {}", error_chain(error)));
+    if proxy.uri().scheme_str() == Some("http") {
+        let tunnel = Tunnel::new(proxy.uri().clone(), connector);
+        let tunnel = proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
+        Connector::new(tunnel.map_err(move |error| failed(&error)))
+    } else {
+        let mut socks = SocksV5::new(proxy.uri().clone(), connector);
+        if let Some((user, password)) = proxy.raw_auth() {
+            socks = socks.with_auth(user.into(), password.into());
+        }
+        Connector::new(socks.map_err(move |error| failed(&error)))
+    }
 }
 
 /// Offers X25519 first. ring's own first choice is P-384, which costs each end milliseconds.
@@ -46,22 +71,13 @@ pub(crate) fn prefer_cheap_handshakes() {
 
 #[cfg(test)]
 mod tests {
-    use tower::ServiceExt;
-
     use super::*;
 
     #[tokio::test]
     async fn small_writes_are_not_held_back() {
         let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let config = kube::Config::new(format!("https://{}", server.local_addr().unwrap()).parse().unwrap());
-        let socket = connector(&config).oneshot(config.cluster_url.clone()).await.unwrap();
+        let socket = direct(&config).oneshot(config.cluster_url.clone()).await.unwrap();
         assert!(socket.inner().nodelay().unwrap());
-    }
-
-    #[test]
-    fn a_proxy_is_refused_and_not_gone_around() {
-        let mut config = kube::Config::new("https://127.0.0.1:6443".parse().unwrap());
-        config.proxy_url = Some("http://127.0.0.1:3128".parse().unwrap());
-        assert!(client(&config).err().unwrap().to_string().starts_with("proxies are not supported"));
     }
 }

@@ -11,6 +11,7 @@ mod node;
 mod pod;
 mod protobuf;
 mod protobuf_items;
+mod proxy;
 mod requests;
 mod stats;
 mod watch;
