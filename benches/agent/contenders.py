@@ -13,6 +13,8 @@ class Contender(ABC):
     name: str
     period: float
     """Seconds between the ticks of the timer that its notice of a deleted pod depends on."""
+    rounds_per_turn = 1
+    """How many rounds of pod changes it needs for one turn, so that none meets its rate limit."""
 
     def __init__(self, binary: Path) -> None:
         self.binary = binary
@@ -89,6 +91,7 @@ class Rte(Peer):
 class Nfd(Peer):
     name = "NFD"
     period = 10  # the CPU manager's tidying of its checkpoint
+    rounds_per_turn = 3  # it scans for each file event, at five requests a second
 
     def start(self, node: Node) -> Process:
         flags = [

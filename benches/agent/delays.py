@@ -96,7 +96,7 @@ class DelayTrial:
 
 
 def take_turns(trials: Sequence[DelayTrial], rounds: int) -> None:
-    """One kubelet acts at a time. In each round every node gains a pod and loses the one before."""
+    """One kubelet acts at a time. In its turn a node gains a pod and loses the one before."""
 
     def slot_ends(began: float) -> None:
         sleep_until(began + ROUND / 2 / len(trials))
@@ -105,16 +105,20 @@ def take_turns(trials: Sequence[DelayTrial], rounds: int) -> None:
         trial.bind()
     time.sleep(ROUND)
     start, before = time.monotonic(), [trial.count_writes() for trial in trials]
-    for _ in range(rounds):
-        for trial in trials:
+    for number in range(rounds):
+        playing = [trial for trial in trials if number % trial.contender.rounds_per_turn == 0]
+        end = time.monotonic() + ROUND
+        for trial in playing:
             began = time.monotonic()
             trial.bound.append(trial.bind())
             slot_ends(began)
-        for trial in trials:
+        sleep_until(end - ROUND / 2)
+        for trial in playing:
             slot_ends(trial.delete_oldest())
+        sleep_until(end)
     time.sleep(1)
     for trial, earlier in zip(trials, before, strict=True):
-        trial.writes_per_change = (trial.count_writes() - earlier) / (2 * rounds)
+        trial.writes_per_change = (trial.count_writes() - earlier) / (2 * len(trial.bound))
         trial.judge_objects(start)
 
 
