@@ -110,9 +110,9 @@ impl NodeState {
 
     /// The checkpoint's blocks of dead pods, if it has tallies and the rest of it is what the ledger counts.
     fn dead_blocks(&self, checkpoints: &Checkpoints, ledger: &Ledger, live: &[Block]) -> Option<Vec<Block>> {
-        let live_uids: BTreeSet<_> = ledger.live_holders().filter_map(|holder| holder.uid.as_ref()).collect();
+        let live_uids: BTreeSet<_> = ledger.live_holders().filter_map(|holder| holder.uid()).collect();
         let blocks = |is_live: bool| {
-            let pods = checkpoints.pods.iter().filter(|(uid, _)| live_uids.contains(uid) == is_live);
+            let pods = checkpoints.pods.iter().filter(|(uid, _)| live_uids.contains(uid.as_str()) == is_live);
             self.blocks(pods.flat_map(|(_, containers)| containers.values()).flat_map(|held| &held.memory))
         };
         (!checkpoints.memory_held.is_empty() && blocks(true) == live).then(|| blocks(false))
@@ -180,7 +180,8 @@ impl NodeState {
         let mut holdings = Vec::new();
         for holder in ledger.live_holders() {
             let total = holder.total();
-            let pod = if holder.pod.namespace == "default" { holder.pod.name.clone() } else { holder.pod.to_string() };
+            let pod =
+                if holder.pod().namespace == "default" { holder.pod().name.clone() } else { holder.pod().to_string() };
             let mut hold = |resource: &str, zones: Mask, amount| {
                 holdings.push(Holding { pod: pod.clone(), resource: resource.into(), zones, amount })
             };

@@ -105,7 +105,8 @@ pub(super) fn is_agents_work(stored: &Nrt) -> bool {
 fn digest(object: &Nrt) -> String {
     let content =
         serde_json::to_vec(&(&object.attributes, &object.zones)).expect("strings and numbers always serialize");
-    Sha256::digest(content).iter().fold("sha256:".to_owned(), |text, byte| text + &format!("{byte:02x}"))
+    let digits = Sha256::digest(content).into_iter().flat_map(|byte| [byte >> 4, byte & 0xF]);
+    "sha256:".chars().chain(digits.filter_map(|digit| char::from_digit(digit.into(), 16))).collect()
 }
 
 #[cfg(test)]
@@ -156,6 +157,15 @@ pub(super) mod tests {
         let mut stored = draft.object().clone();
         stored.zones.pop();
         assert!(!draft.is_stored_as(&stored) && !is_agents_work(&stored));
+    }
+
+    /// Agents of two releases meet in a rolling update, and know each other's objects by it.
+    #[test]
+    fn the_digest_keeps_its_form() {
+        assert_eq!(
+            digest(&parsed(json!({}))),
+            "sha256:643d5437104296e21d906ecb15b2c96ad278f20cfc4af53b12bb6069bd853726"
+        );
     }
 
     #[test]

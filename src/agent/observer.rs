@@ -166,7 +166,9 @@ impl Flux {
     fn needs_second_look(&mut self, ledger: &Ledger, now: Instant) -> bool {
         let holders: Vec<Holder> = ledger.holders.iter().filter(|holder| holder.may_be_in_flux()).cloned().collect();
         let was_seen = |holder: &Holder| {
-            self.holders.binary_search_by(|seen| seen.pod.cmp(&holder.pod)).is_ok_and(|at| self.holders[at] == *holder)
+            self.holders
+                .binary_search_by(|seen| seen.pod().cmp(holder.pod()))
+                .is_ok_and(|at| self.holders[at] == *holder)
         };
         let has_news = !holders.iter().all(was_seen);
         self.holders = holders;

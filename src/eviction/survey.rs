@@ -55,7 +55,7 @@ impl Survey {
             pods.iter().filter(|pod| is_reclaimed(pod, policy)).map(|pod| pod.name()).collect();
         let ledger = Ledger::counting(snapshot, |pod| !reclaimed.contains(pod));
         let mut holders: BTreeMap<_, _> =
-            ledger.live_holders().filter_map(|holder| Some((holder.uid.as_deref()?, holder))).collect();
+            ledger.live_holders().filter_map(|holder| Some((holder.uid()?, holder))).collect();
 
         let (mut tenants, mut borrowers) = (Vec::new(), Vec::new());
         for pod in pods {
@@ -73,7 +73,7 @@ impl Survey {
             tenants.push(Tenant { footprint, is_reclaimed: false, requested: 0 });
         }
 
-        let owners = ledger.live_holders().filter(|holder| !reclaimed.contains(&holder.pod));
+        let owners = ledger.live_holders().filter(|holder| !reclaimed.contains(holder.pod()));
         Ok(Self {
             zones: ledger.zones.iter().map(|zone| zone.id).collect(),
             guarded: owners.flat_map(|holder| Footprint::of(Some(holder), None).pinned_memory.into_keys()).collect(),

@@ -13,11 +13,11 @@ type Entries = BTreeMap<String, Resources>;
 /// A listed pod and all that it holds.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Holder {
-    pub pod: PodName,
+    listed: Arc<ListedPod>,
     /// The API server's object, if we have it.
     pub object: Option<Arc<Pod>>,
-    /// Its UID in the kubelet's files, if that could be found.
-    pub uid: Option<String>,
+    /// For a pod with no object, the UID of the checkpoint entries that match it.
+    matched_uid: Option<String>,
     pub standing: Standing,
     /// The containers that hold something: listed ones first, then init containers.
     pub containers: Vec<Holding>,
@@ -45,6 +45,15 @@ pub(crate) enum Standing {
 }
 
 impl Holder {
+    pub(crate) fn pod(&self) -> &PodName {
+        &self.listed.pod
+    }
+
+    /// Its UID in the kubelet's files, if that could be found.
+    pub(crate) fn uid(&self) -> Option<&str> {
+        self.object.as_ref().map(|object| object.kubelet_uid()).or(self.matched_uid.as_deref())
+    }
+
     pub(crate) fn is_live(&self) -> bool {
         self.standing == Standing::Live
     }
@@ -93,9 +102,9 @@ pub(super) fn identify(snapshot: &Snapshot) -> Vec<Holder> {
     objects.sort_by_key(|(pod, _)| (&pod.metadata.namespace, &pod.metadata.name));
     let mut objects = objects.into_iter().peekable();
 
-    let mut listed: Vec<&ListedPod> = snapshot.listed.iter().map(Arc::as_ref).collect();
+    let mut listed: Vec<&Arc<ListedPod>> = snapshot.listed.iter().collect();
     listed.sort_by_key(|listed| &listed.pod);
-    let identify_one = |listed: &ListedPod| {
+    let identify_one = |listed: &Arc<ListedPod>| {
         let order =
             |pod: &Pod| (&pod.metadata.namespace, &pod.metadata.name).cmp(&(&listed.pod.namespace, &listed.pod.name));
         while objects.next_if(|(pod, _)| order(pod).is_lt()).is_some() {}
@@ -110,7 +119,7 @@ pub(super) fn identify(snapshot: &Snapshot) -> Vec<Holder> {
             unclaimed.remove(uid);
             return holder(snapshot, listed, None, Some(uid), Some(found));
         }
-        holder(snapshot, listed, object, object.map(|object| object.kubelet_uid()), own)
+        holder(snapshot, listed, object, None, own)
     };
     listed.into_iter().map(identify_one).collect()
 }
@@ -130,9 +139,9 @@ fn explains(entries: &Entries, listed: &ListedPod) -> bool {
 
 fn holder(
     snapshot: &Snapshot,
-    listed: &ListedPod,
+    listed: &Arc<ListedPod>,
     object: Option<&Arc<Pod>>,
-    uid: Option<&str>,
+    matched_uid: Option<&str>,
     entries: Option<&Entries>,
 ) -> Holder {
     let mut pod_level = listed.pod_level.clone();
@@ -153,9 +162,9 @@ fn holder(
         _ => Standing::Live,
     };
     Holder {
-        pod: listed.pod.clone(),
+        listed: listed.clone(),
         object: object.cloned(),
-        uid: uid.map(str::to_owned),
+        matched_uid: matched_uid.map(str::to_owned),
         standing,
         containers,
         pod_level,

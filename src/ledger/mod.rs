@@ -37,7 +37,7 @@ impl Ledger {
     pub(crate) fn counting(snapshot: &Snapshot, counts: impl Fn(&PodName) -> bool) -> Self {
         let holders = holders::identify(snapshot);
         let mut held = Resources::default();
-        for holder in holders.iter().filter(|holder| holder.is_live() && counts(&holder.pod)) {
+        for holder in holders.iter().filter(|holder| holder.is_live() && counts(holder.pod())) {
             holder.add_to(&mut held);
         }
         let zones = zones::account(snapshot, &held);

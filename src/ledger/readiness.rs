@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::Ledger;
-use super::holders::lacks_something;
+use super::holders::{Holder, lacks_something};
 use crate::cluster::Pod;
 use crate::kubelet::{PodName, Resources};
 use crate::snapshot::Snapshot;
@@ -127,8 +127,8 @@ fn without_api(
     // hashes with no dash, prove nothing: it lists them before it hears from the API server.
     let entries = snapshot.checkpoints.iter().flat_map(|checkpoints| &checkpoints.pods);
     let mut with_cpus = entries.filter(|(_, held)| held.values().any(|held| !held.cpus.is_empty())).map(|(uid, _)| uid);
-    let is_static = |uid: &String| uid.len() == 32 && !uid.contains('-');
-    let none_listed = ledger.holders.iter().filter_map(|holder| holder.uid.as_ref()).all(is_static);
+    let is_static = |uid: &str| uid.len() == 32 && !uid.contains('-');
+    let none_listed = ledger.holders.iter().filter_map(Holder::uid).all(is_static);
     if none_listed && with_cpus.any(|uid| !is_static(uid)) && (is_empty || connected_for < LONG_PATIENCE) {
         return Err(NotReady::HoldersMissing);
     }

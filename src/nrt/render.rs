@@ -84,7 +84,7 @@ pub(crate) struct Rendered {
 
 /// `ledger` is the snapshot's whole ledger.
 pub(crate) fn render(snapshot: &Snapshot, ledger: &Ledger, options: &Options) -> Rendered {
-    let counts_all = ledger.holders.iter().all(|holder| options.counts(&holder.pod));
+    let counts_all = ledger.holders.iter().all(|holder| options.counts(holder.pod()));
     let narrowed = (!counts_all).then(|| Ledger::counting(snapshot, |pod| options.counts(pod)));
     let accounts = &narrowed.as_ref().unwrap_or(ledger).zones;
     let accounts = &accounts[..accounts.len().min(MAX_ZONES)];
@@ -102,9 +102,9 @@ pub(crate) fn render(snapshot: &Snapshot, ledger: &Ledger, options: &Options) ->
     if let Some(method) = options.fingerprint {
         let published: BTreeSet<&str> =
             object.zones.iter().flat_map(|zone| &zone.resources).map(|each| each.name.as_str()).collect();
-        let shown = ledger.holders.iter().filter(|holder| options.shows(&holder.pod));
+        let shown = ledger.holders.iter().filter(|holder| options.shows(holder.pod()));
         let taken = shown.clone().filter(|holder| method.takes(holder, &|name| published.contains(name)));
-        fingerprinted = taken.map(|holder| holder.pod.clone()).collect();
+        fingerprinted = taken.map(|holder| holder.pod().clone()).collect();
         let value = fingerprint::of(&fingerprinted);
         object.attributes =
             vec![Attribute::new(names::FINGERPRINT, &value), Attribute::new(names::FINGERPRINT_METHOD, method.name())];
@@ -157,13 +157,11 @@ fn add_placement<'a>(
     ranks: &BTreeMap<NodeId, usize>,
 ) -> Option<()> {
     let mut containers = Vec::new();
-    for Holder { pod, containers: holdings, .. } in
-        holders.filter(|holder| holder.standing != ledger::Standing::Admitting)
-    {
-        for holding in holdings.iter().filter(|holding| !holding.is_init) {
+    for holder in holders.filter(|holder| holder.standing != ledger::Standing::Admitting) {
+        for holding in holder.containers.iter().filter(|holding| !holding.is_init) {
             match placement::deciding_nodes(&holding.resources, &snapshot.machine).as_deref() {
                 None => {}
-                Some([node]) => containers.push((pod, holding.container.as_str(), *ranks.get(node)?)),
+                Some([node]) => containers.push((holder.pod(), holding.container.as_str(), *ranks.get(node)?)),
                 Some(_) => return None,
             }
         }

@@ -110,7 +110,8 @@ impl NodeView {
             free_cpus: Some(zone.cpus.available.clone()),
             used: None,
         });
-        let holders = ledger.live_holders().filter(|holder| namespace.is_none_or(|name| name == holder.pod.namespace));
+        let holders =
+            ledger.live_holders().filter(|holder| namespace.is_none_or(|name| name == holder.pod().namespace));
         let pods = holders.map(|holder| PodView::new(holder, &snapshot.machine));
         let config = snapshot.kubelet_config.as_deref();
         Self {
@@ -159,7 +160,7 @@ impl PodView {
         let total = holder.total();
         let numa_nodes = total.nodes(machine);
         Self {
-            pod: holder.pod.clone(),
+            pod: holder.pod().clone(),
             straddles: numa_nodes.len() > 1 && !numa_nodes.iter().any(|&node| is_local_to(node, &total, machine)),
             numa_nodes,
             containers: containers.collect(),

@@ -86,7 +86,9 @@ impl Account<'_> {
             _ if theirs.available < ours.available => {
                 format!("it shows {gap} in use that no pod holds; most likely a pod has left since it was written")
             }
-            Some(holder) => format!("{} holds a device that is on several zones, and NFD charges only one", holder.pod),
+            Some(holder) => {
+                format!("{} holds a device that is on several zones, and NFD charges only one", holder.pod())
+            }
             None => format!(
                 "it shows {gap} as free that a pod holds; most likely it is older than that pod, or leaves it out"
             ),
@@ -94,7 +96,7 @@ impl Account<'_> {
     }
 
     fn cause(&self, holder: &Holder, resource: &str, charges_whole_blocks: bool) -> Option<String> {
-        let (pod, total) = (&holder.pod, holder.total());
+        let (pod, total) = (holder.pod(), holder.total());
         let (listed, held) = (self.listed_amount(holder, resource), self.amount(&total, resource));
         let spans_zones = total.memory.iter().any(|block| block.resource == resource && block.nodes.len() > 1);
         match holder.standing {
@@ -112,7 +114,7 @@ impl Account<'_> {
     }
 
     fn is_counted(&self, holder: &Holder) -> bool {
-        self.options.counts(&holder.pod) && !self.unseen.contains(&holder.pod)
+        self.options.counts(holder.pod()) && !self.unseen.contains(holder.pod())
     }
 
     /// The use by NFD's arithmetic: `List` alone, with a block draining its zones in order.

@@ -53,7 +53,7 @@ impl<'a> PodSets<'a> {
             .into();
         };
         let why = |pod: &&PodName| {
-            let standing = self.ledger.holders.iter().find(|holder| holder.pod == **pod).map(|holder| holder.standing);
+            let standing = self.ledger.holders.iter().find(|holder| holder.pod() == *pod).map(|holder| holder.standing);
             match (theirs.contains(pod), standing) {
                 (true, Some(Standing::Admitting)) => format!("it has {pod}, which is still being admitted"),
                 (true, _) => format!("it has {pod}, which the options of this scan leave out"),
@@ -84,7 +84,7 @@ fn likely_subsets<'a>(all: &Pods<'a>, ledger: &Ledger) -> impl Iterator<Item = P
     let created = ledger
         .holders
         .iter()
-        .filter_map(|holder| Some((holder.object.as_ref()?.metadata.creation_timestamp?, &holder.pod)));
+        .filter_map(|holder| Some((holder.object.as_ref()?.metadata.creation_timestamp?, holder.pod())));
     let oldest_first = Vec::from_iter(BTreeSet::from_iter(created));
     let earlier = (0..oldest_first.len()).map(move |count| {
         let newer: BTreeSet<&PodName> = oldest_first[count..].iter().map(|(_, pod)| *pod).collect();
