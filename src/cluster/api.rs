@@ -18,10 +18,10 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::changes::Failure;
-use super::connection;
 use super::items::ItemSplitter;
 use super::protobuf::{self, Decode};
 use super::protobuf_items::ProtobufSplitter;
+use super::{connection, proxy};
 use crate::input::{self, MIB};
 use crate::text::error_chain;
 
@@ -107,7 +107,7 @@ impl Api {
     /// Finds the cluster as kubectl does: the given file, `KUBECONFIG`, `~/.kube/config`, then the pod's own account.
     pub(crate) async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Self> {
         let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
-        let config = match (kubeconfig, context) {
+        let mut config = match (kubeconfig, context) {
             (Some(path), _) => {
                 // Read once first for our size limit, and our wording if it is missing.
                 input::read_text(path, 16 * MIB).context("--kubeconfig")?;
@@ -122,6 +122,10 @@ impl Api {
                 kube::Config::infer().await.context("no cluster found; pass --kubeconfig or set KUBECONFIG")?
             }
         };
+        if config.proxy_url.is_some() {
+            let file = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
+            config.proxy_url.take_if(|_| proxy::is_waived(&config.cluster_url, &file, context));
+        }
         Self::new(config)
     }
 

@@ -1,5 +1,7 @@
 //! How connections to the API server are made.
 
+use std::time::Duration;
+
 use http::Uri;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -10,21 +12,26 @@ use kube::client::{Body, ConfigExt};
 use tokio::net::TcpStream;
 use tokio_rustls::rustls::NamedGroup;
 use tokio_rustls::rustls::crypto::ring;
+use tower::timeout::Timeout;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 use super::proxy;
 use crate::text::error_chain;
 
+/// Handshakes included. The pool carries on with a connection that its request no longer waits for.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+
 type Connector = BoxCloneSyncService<Uri, TokioIo<TcpStream>, BoxError>;
 
-/// kube's credentials and TLS over our own sockets. It has no retries or time limits: the callers know what is safe to repeat.
+/// kube's credentials and TLS over our own sockets. Requests have no retries or time limits: the callers know what is safe to repeat.
 pub(super) fn client(config: &kube::Config) -> anyhow::Result<kube::Client> {
-    let connector = match proxy::choose(config, &proxy::Environment::read())? {
-        Some(proxy) => through(&proxy, direct(config)),
-        None => direct(config),
+    let connector = match &config.proxy_url {
+        Some(url) => through(&proxy::parse(url, &config.cluster_url)?, direct()),
+        None => direct(),
     };
     let sockets = config.rustls_https_connector_with_connector(connector)?;
+    let sockets = BoxCloneSyncService::new(Timeout::new(sockets, CONNECT_TIMEOUT));
     let pool = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build::<_, Body>(sockets);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
@@ -35,10 +42,9 @@ pub(super) fn client(config: &kube::Config) -> anyhow::Result<kube::Client> {
     Ok(kube::Client::new(service, &config.default_namespace))
 }
 
-fn direct(config: &kube::Config) -> Connector {
+fn direct() -> Connector {
     let mut connector = HttpConnector::new();
     connector.enforce_http(false);
-    connector.set_connect_timeout(config.connect_timeout);
     // After a quiet spell a write needs a new connection. Nagle's algorithm would hold it until the server
     // acknowledged the end of the handshake, which that puts off for 40 ms.
     connector.set_nodelay(true);
@@ -76,8 +82,8 @@ mod tests {
     #[tokio::test]
     async fn small_writes_are_not_held_back() {
         let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let config = kube::Config::new(format!("https://{}", server.local_addr().unwrap()).parse().unwrap());
-        let socket = direct(&config).oneshot(config.cluster_url.clone()).await.unwrap();
+        let url = format!("https://{}", server.local_addr().unwrap());
+        let socket = direct().oneshot(url.parse().unwrap()).await.unwrap();
         assert!(socket.inner().nodelay().unwrap());
     }
 }

@@ -5,42 +5,44 @@ use std::env;
 use anyhow::Context;
 use http::Uri;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use kube::config::Kubeconfig;
 
 /// Go's clients never send these to the environment's proxy.
 const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
 
-#[derive(Debug, Default)]
-pub(super) struct Environment {
-    https_proxy: Option<Uri>,
-    no_proxy: String,
+/// kube takes the kubeconfig's `proxy-url` or else `HTTPS_PROXY`. The second has exceptions, which it does not make.
+pub(super) fn is_waived(server: &Uri, file: &Kubeconfig, context: Option<&str>) -> bool {
+    let no_proxy = ["NO_PROXY", "no_proxy"].into_iter().filter_map(|name| env::var(name).ok()).find(|v| !v.is_empty());
+    !names_a_proxy(file, context) && is_exception(server, &no_proxy.unwrap_or_default())
 }
 
-impl Environment {
-    pub(super) fn read() -> Self {
-        let first = |names: [&str; 2]| names.into_iter().filter_map(|name| env::var(name).ok()).find(|v| !v.is_empty());
-        Self {
-            https_proxy: first(["HTTPS_PROXY", "https_proxy"]).and_then(|url| url.parse().ok()),
-            no_proxy: first(["NO_PROXY", "no_proxy"]).unwrap_or_default(),
-        }
-    }
-}
-
-/// kube gives the kubeconfig's `proxy-url` or else `HTTPS_PROXY`. Only the second has exceptions.
-pub(super) fn choose(config: &kube::Config, environment: &Environment) -> anyhow::Result<Option<Intercept>> {
-    let Some(url) = &config.proxy_url else { return Ok(None) };
-    let intercept = |proxy: String, exceptions: String| {
-        Matcher::builder().all(proxy).no(exceptions).build().intercept(&config.cluster_url)
+fn names_a_proxy(file: &Kubeconfig, context: Option<&str>) -> bool {
+    let url = || {
+        let name = context.or(file.current_context.as_deref())?;
+        let context = file.contexts.iter().find(|each| each.name == name)?.context.as_ref()?;
+        file.clusters.iter().find(|each| each.name == context.cluster)?.cluster.as_ref()?.proxy_url.as_ref()
     };
-    if environment.https_proxy.as_ref() == Some(url) {
-        let exceptions = format!("{LOOPBACK},{}", environment.no_proxy);
-        // With a stand-in, since the matcher passes over a proxy that it cannot use.
-        if config.cluster_url.scheme_str() != Some("https") || intercept("http://proxy".into(), exceptions).is_none() {
-            return Ok(None);
-        }
-    }
-    intercept(url.to_string(), String::new())
+    url().is_some_and(|url| !url.is_empty())
+}
+
+fn is_exception(server: &Uri, no_proxy: &str) -> bool {
+    // The matcher knows neither ports nor `*.domain`, and applies `*` to names alone.
+    let port = format!(":{}", server.port_u16().unwrap_or(443));
+    let hosts = no_proxy.split(',').map(str::trim).map(|entry| entry.strip_suffix(&port).unwrap_or(entry));
+    let hosts: Vec<&str> = hosts.map(|host| host.strip_prefix("*.").unwrap_or(host).trim_matches(['[', ']'])).collect();
+    let any_proxy = Matcher::builder().https("http://proxy").no(format!("{LOOPBACK},{}", hosts.join(","))).build();
+    hosts.contains(&"*") || any_proxy.intercept(server).is_none()
+}
+
+/// Splits a proxy's URL into its address and its credentials.
+pub(super) fn parse(url: &Uri, server: &Uri) -> anyhow::Result<Intercept> {
+    let url = match (url.scheme_str(), url.authority()) {
+        (Some("socks5" | "socks5h"), Some(authority)) if url.port().is_none() => format!("socks5://{authority}:1080"),
+        _ => url.to_string(),
+    };
+    let proxy = Matcher::builder().all(url).build().intercept(server);
+    proxy
         .filter(|proxy| matches!(proxy.uri().scheme_str(), Some("http" | "socks5" | "socks5h")))
-        .map(Some)
         // The URL may hold a password, so it is not shown.
         .context("the proxy must be http:// or socks5://. Change HTTPS_PROXY or the kubeconfig's proxy-url")
 }
@@ -49,39 +51,44 @@ pub(super) fn choose(config: &kube::Config, environment: &Environment) -> anyhow
 mod tests {
     use super::*;
 
-    const PROXY: &str = "http://proxy.test:3128/";
-
-    fn chosen(server: &str, proxy: &str, environment: &Environment) -> anyhow::Result<Option<String>> {
-        let mut config = kube::Config::new(server.parse().unwrap());
-        config.proxy_url = Some(proxy.parse().unwrap());
-        Ok(choose(&config, environment)?.map(|proxy| proxy.uri().to_string()))
-    }
-
-    fn environment(proxy: &str) -> Environment {
-        Environment { https_proxy: Some(proxy.parse().unwrap()), no_proxy: ".lab.test, 10.0.0.0/8".into() }
+    fn uri(text: &str) -> Uri {
+        text.parse().unwrap()
     }
 
     #[test]
-    fn the_environments_proxy_has_exceptions() {
-        assert_eq!(chosen("https://api.test", PROXY, &environment(PROXY)).unwrap().unwrap(), PROXY);
-        for server in ["https://api.lab.test", "https://10.1.2.3:6443", "https://[::1]:6443", "http://api.test"] {
-            assert_eq!(chosen(server, PROXY, &environment(PROXY)).unwrap(), None, "{server}");
+    fn no_proxy_is_read_as_go_reads_it() {
+        for (server, no_proxy, expected) in [
+            ("https://api.lab.test", "", false),
+            ("https://api.lab.test", "other.test, .lab.test", true),
+            ("https://api.lab.test", "*.lab.test", true),
+            ("https://api.lab.test", "ab.test", false),
+            ("https://api.lab.test:6443", "lab.test:6443", true),
+            ("https://api.lab.test", "lab.test:6443", false),
+            ("https://10.1.2.3:6443", "10.0.0.0/8", true),
+            ("https://10.1.2.3:6443", "*", true),
+            ("https://[2001:db8::1]:6443", "[2001:db8::1]:6443", true),
+            ("https://[::1]:6443", "", true),
+            ("http://api.lab.test", "", true),
+        ] {
+            assert_eq!(is_exception(&uri(server), no_proxy), expected, "{server} with {no_proxy:?}");
         }
     }
 
     #[test]
-    fn the_kubeconfigs_proxy_has_none() {
-        for server in ["https://api.lab.test", "https://127.0.0.1:6443"] {
-            assert_eq!(chosen(server, PROXY, &environment("http://other.test")).unwrap().unwrap(), PROXY);
+    fn a_proxy_may_lack_its_scheme_or_port() {
+        for (url, address) in [
+            ("proxy.test:3128", "http://proxy.test:3128/"),
+            ("socks5://me:secret@proxy.test", "socks5://proxy.test:1080/"),
+        ] {
+            assert_eq!(parse(&uri(url), &uri("https://api.test")).unwrap().uri(), address);
         }
     }
 
     #[test]
-    fn a_proxy_of_another_kind_is_refused_where_it_applies() {
-        for proxy in ["https://me:secret@proxy.test", "ftp://proxy.test"] {
-            let error = chosen("https://api.test", proxy, &environment(proxy)).unwrap_err().to_string();
+    fn a_proxy_of_another_kind_is_refused() {
+        for url in ["https://me:secret@proxy.test", "ftp://proxy.test"] {
+            let error = parse(&uri(url), &uri("https://api.test")).unwrap_err().to_string();
             assert!(error.starts_with("the proxy must be") && !error.contains("secret"), "{error}");
-            assert_eq!(chosen("https://api.lab.test", proxy, &environment(proxy)).unwrap(), None);
         }
     }
 }

@@ -83,3 +83,10 @@ def test_a_local_server_is_not_asked_through_the_environments_proxy(cluster, pro
     env = {"HTTPS_PROXY": f"http://{proxy.address}"}
     assert "default" in report_namespaces(cluster, tmp_path, {}, env)
     assert not proxy.seen
+
+
+def test_the_kubeconfigs_proxy_has_no_exceptions(cluster, proxy, tmp_path):
+    url = f"http://{proxy.address}"
+    env = {"HTTPS_PROXY": url, "NO_PROXY": "*"}
+    assert "default" in report_namespaces(cluster, tmp_path, {"proxy-url": url}, env)
+    assert proxy.seen == {("127.0.0.1", "me:p@ss")}
