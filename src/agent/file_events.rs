@@ -13,7 +13,7 @@ use crate::kubelet::KubeletPaths;
 pub(super) enum FileEvent {
     /// A state file changed.
     State,
-    /// Events were lost, a watched folder came or went, or the notify file was touched.
+    /// Events were lost, a folder went, or the notify file was touched.
     Unknown,
     /// The podresources socket was replaced.
     Socket,
@@ -51,16 +51,19 @@ impl FileEvents {
                     .map_err(|cause| Unwatched { what: "files".into(), cause })?,
             ),
         };
-        let mask = WatchMask::MOVED_TO | WatchMask::CREATE | WatchMask::CLOSE_WRITE | WatchMask::DELETE;
+        // Creating and writing a temporary file would each wake us for nothing. A new folder comes with a new socket.
+        let mask = WatchMask::MOVED_TO | WatchMask::DELETE;
         let watch = |path: PathBuf, mask| match inotify.watches().add(&path, mask) {
             Ok(_) => Ok(true),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(false),
             Err(cause) => Err(Unwatched { what: path.display().to_string(), cause }),
         };
         self.notify_file.clone().map(|file| watch(file, WatchMask::ATTRIB | WatchMask::MODIFY)).transpose()?;
-        self.paths.socket.parent().map(|folder| watch(folder.to_owned(), mask)).transpose()?;
         watch(self.paths.device_plugins(), mask)?;
-        watch(self.paths.root.clone(), mask)
+        let sees_root = watch(self.paths.root.clone(), mask)?;
+        // Last, since it may be one of those, and a folder keeps only its latest mask.
+        self.paths.socket.parent().map(|folder| watch(folder.to_owned(), mask | WatchMask::CREATE)).transpose()?;
+        Ok(sees_root)
     }
 
     /// Waits for events, and gives the gravest of those that came together.
@@ -94,7 +97,7 @@ mod tests {
     use crate::testing::folder;
 
     #[tokio::test]
-    async fn renames_sockets_and_new_folders_are_told_apart() {
+    async fn renames_sockets_and_lost_folders_are_told_apart() {
         let root =
             folder(&[("pod-resources/other", ""), ("device-plugins/other", ""), (".123", ""), ("hooks/notify", "")]);
         let mut events = FileEvents::new(KubeletPaths::under(root.path()), Some(root.path().join("hooks/notify")));
@@ -106,7 +109,7 @@ mod tests {
         assert_eq!(events.next().await, FileEvent::Socket);
         std::fs::write(root.path().join("hooks/notify"), "x").unwrap();
         assert_eq!(events.next().await, FileEvent::Unknown);
-        std::fs::create_dir(root.path().join("plugins")).unwrap();
+        std::fs::remove_dir_all(root.path().join("device-plugins")).unwrap();
         assert_eq!(events.next().await, FileEvent::Unknown);
     }
 }
