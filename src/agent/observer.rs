@@ -80,6 +80,11 @@ impl Observer {
         }
     }
 
+    /// A starting kubelet lists some pods later than others, and gives no signal when it does.
+    pub(super) fn awaits_a_running_pod(&self) -> bool {
+        self.last_good.as_ref().is_some_and(|reading| reading.lacks_a_running_pod())
+    }
+
     /// The last reading with these newer pods, unless they give a reason to ask the kubelet again.
     pub(super) fn take_pods(&mut self, pods: Vec<Arc<Pod>>) -> Option<Arc<Reading>> {
         let last = self.last_good.as_mut().filter(|_| self.unproven_since.is_none())?;

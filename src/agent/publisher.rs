@@ -81,7 +81,7 @@ impl Publisher {
 
     /// Call this before reading the node.
     pub(super) async fn prepare(&mut self, troubles: &Troubles) {
-        let consequence = "a deleted or edited object is repaired only within about 30 s";
+        let consequence = "a deleted or edited object is repaired only within a minute";
         troubles.lose("object", self.store.mirror().lost_right("noderesourcetopologies", consequence));
         let replaces = "patching noderesourcetopologies is forbidden, so each write is a get and an update";
         troubles.lose("patch", (!self.store.may_patch()).then_some(replaces));

@@ -32,6 +32,12 @@ impl Reading {
         self.is_confirmed
     }
 
+    pub(super) fn lacks_a_running_pod(&self) -> bool {
+        let is_listed = |name| self.ledger.holders.binary_search_by(|holder| holder.pod().cmp(&name)).is_ok();
+        let mut running = self.snapshot.pods.iter().flatten().filter(|pod| pod.is_acknowledged() && !pod.is_finished());
+        !self.is_confirmed && running.any(|pod| !pod.is_being_deleted() && !is_listed(pod.name()))
+    }
+
     /// This reading with newer pods, if they tell only what the kubelet has told already, or has yet to act on.
     pub(super) fn confirmed_by(&self, pods: Vec<Arc<Pod>>) -> Option<Self> {
         (self.is_steady && bear_out(&pods, &self.ledger)).then(|| Self {

@@ -62,12 +62,13 @@ impl Schedule {
         self.asked = Some(self.asked.map_or((at, depth), |(before, wanted)| (before.min(at), wanted.max(depth))));
     }
 
-    pub(super) fn due(&self, poll: Duration, follow_ups: FollowUps) -> Instant {
+    /// `repeat` asks for a reading that long after the last, whatever the signals.
+    pub(super) fn due(&self, poll: Duration, follow_ups: FollowUps, repeat: Option<Duration>) -> Instant {
         let ladder = follow_ups.millis_after_signal();
         let follow_up = self.last_signal.and_then(|signal| {
             ladder.iter().map(|millis| signal + Duration::from_millis(*millis)).find(|at| *at > self.last_read)
         });
-        let wanted = [self.asked.map(|(at, _)| at), follow_up]
+        let wanted = [self.asked.map(|(at, _)| at), follow_up, repeat.map(|gap| self.last_read + gap)]
             .into_iter()
             .flatten()
             .fold(self.last_full_read + poll, Instant::min);
@@ -104,7 +105,7 @@ mod tests {
             if signals.contains(millis) {
                 schedule.signal(now, Depth::Pods);
             }
-            (schedule.due(POLL, follow_ups) <= now).then(|| schedule.begin(now, POLL)).is_some()
+            (schedule.due(POLL, follow_ups, None) <= now).then(|| schedule.begin(now, POLL)).is_some()
         };
         (0..3000).filter(reads_at).collect()
     }
@@ -129,7 +130,8 @@ mod tests {
         let start = Instant::now();
         let mut schedule = Schedule::new(start);
         schedule.begin(start, POLL);
-        assert_eq!(schedule.due(POLL, FollowUps::Usual), start + POLL);
+        assert_eq!(schedule.due(POLL, FollowUps::Usual, Some(POLL / 5)), start + POLL / 5);
+        assert_eq!(schedule.due(POLL, FollowUps::Usual, None), start + POLL);
         assert_eq!(schedule.begin(start + POLL, POLL), Depth::Everything);
     }
 }

@@ -22,6 +22,7 @@ from lab import (
     guaranteed,
     listed_pod,
     pod,
+    pod_path,
     rpc,
     run,
     version,
@@ -115,6 +116,22 @@ def test_an_agent_that_reaches_the_api_server_before_the_kubelet_frees_nothing(
         assert kubelet.nrt() is None
 
     assert sorted(available(wait_for_truth(agent), NIC)) == [0, 2]
+
+
+def test_a_running_pod_that_is_listed_late_and_with_no_signal_is_not_left_to_the_poll(
+    scripted, start_agent
+):
+    scripted.api.create(pod("late", spec={"nodeName": scripted.name}))
+    running = {"phase": "Running", "startTime": "2025-01-01T00:00:00Z"}
+    scripted.api.patch(f"{pod_path('late')}/status", {"status": running})
+    scripted.set_pods([listed_pod("early", cpus=[1])])
+    agent = start_agent(scripted, "--poll-interval=1h")
+    agent.wait_until_ready()
+    agent.wait_for_scans(3)
+
+    scripted.set_pods([listed_pod("early", cpus=[1]), listed_pod("late", cpus=[2])], signal=False)
+
+    wait_equal(lambda: available(scripted.nrt()), [5, 8])
 
 
 def test_a_kubelet_restart_while_the_api_server_hangs_frees_nothing(
