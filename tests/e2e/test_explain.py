@@ -67,7 +67,7 @@ def serve(bare_cluster, cleanup):
 
 
 @pytest.fixture
-def metrics_api(bare_cluster, create, serve):
+def metrics_api(bare_cluster, create, serve, cleanup):
     """What the metrics API answers, by path."""
     replies = {METRICS: {"kind": "APIResourceList", "apiVersion": "v1", "resources": []}}
     port = serve("127.0.0.1", replies)
@@ -82,8 +82,14 @@ def metrics_api(bare_cluster, create, serve):
         "versionPriority": 100,
     }
     name = "v1beta1.metrics.k8s.io"
+
+    def ask():
+        return bare_cluster.kubectl("get", "--raw", METRICS, check=False)
+
+    # The route outlasts the delete for a moment, and the next test would get a 503 from it.
+    cleanup.callback(wait_until, lambda: "NotFound" in ask().stderr, f"{name} to go")
     create("apiregistration.k8s.io/v1", "APIService", name, spec=spec)
-    wait_until(lambda: bare_cluster.kubectl("get", "--raw", METRICS, check=False).stdout, name)
+    wait_until(lambda: ask().stdout, name)
     return replies
 
 
