@@ -50,11 +50,14 @@ class CostTrial:
         """A pod's coming costs more than its going, so each sample is the mean of such a pair."""
         return [mean(self._cpu[n : n + 2]) for n in range(0, len(self._cpu), 2)]
 
-    def launch(self) -> None:
-        """Starts it on a node that has no object yet."""
+    def _clear_node(self) -> None:
         self._process.kill()
         time.sleep(0.5)
         self.node.api.delete(f"{NRTS}/{self.node.name}")
+
+    def launch(self) -> None:
+        """Starts it on a node that has no object yet."""
+        self._clear_node()
         self.node.calls.clear()
         self._started = time.monotonic()
         self._process.start()
@@ -72,11 +75,9 @@ class CostTrial:
         """The server's own share of a start: a finished object, sent on an open connection."""
         finished = self._process.wait_until(self.node.nrt, "an object")
         finished["metadata"] = {"name": self.node.name}
-        self._process.kill()
         delays = []
         for _ in range(count):
-            time.sleep(0.5)
-            self.node.api.delete(f"{NRTS}/{self.node.name}")
+            self._clear_node()
             start = time.monotonic()
             self.node.api.post(NRTS, finished)
             delays.append(wait_until(partial(self._stored.delay, start, self.node.held), "it"))

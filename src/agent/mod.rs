@@ -44,6 +44,8 @@ use crate::eviction;
 use crate::kubelet::{ConfigLocator, KubeletPaths};
 use crate::nrt::{self, Nrt};
 
+pub(crate) const DEFAULT_POLL: Duration = Duration::from_secs(15);
+
 /// How long a one-shot run waits for a starting kubelet.
 const ONE_SHOT_PATIENCE: Duration = Duration::from_secs(30);
 

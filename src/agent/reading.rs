@@ -33,9 +33,10 @@ impl Reading {
     }
 
     pub(super) fn lacks_a_running_pod(&self) -> bool {
-        let is_listed = |name| self.ledger.holders.binary_search_by(|holder| holder.pod().cmp(&name)).is_ok();
-        let mut running = self.snapshot.pods.iter().flatten().filter(|pod| pod.is_acknowledged() && !pod.is_finished());
-        !self.is_confirmed && running.any(|pod| !pod.is_being_deleted() && !is_listed(pod.name()))
+        let holders = &self.ledger.holders;
+        let is_listed = |pod: &Pod| holders.binary_search_by(|holder| pod.cmp_name(holder.pod()).reverse()).is_ok();
+        let is_lacking = |pod: &Arc<Pod>| pod.is_running() && !pod.is_being_deleted() && !is_listed(pod);
+        !self.is_confirmed && self.snapshot.pods.iter().flatten().any(is_lacking)
     }
 
     /// This reading with newer pods, if they tell only what the kubelet has told already, or has yet to act on.
@@ -55,7 +56,7 @@ fn bear_out(pods: &[Arc<Pod>], ledger: &Ledger) -> bool {
     let mut known = ledger.holders.iter().map(|holder| holder.object.as_ref()).peekable();
     let is_borne_out = |pod: &Arc<Pod>| {
         let is_this = |known: &Arc<Pod>| Arc::ptr_eq(known, pod) || has_only_advanced(known, pod);
-        known.next_if(|known| known.is_some_and(is_this)).is_some() || !pod.is_acknowledged() || pod.is_finished()
+        known.next_if(|known| known.is_some_and(is_this)).is_some() || !pod.is_running()
     };
     pods.iter().all(is_borne_out) && known.next().is_none()
 }
@@ -101,6 +102,17 @@ mod tests {
     fn news_that_the_kubelet_gave_first_or_has_yet_to_hear_needs_no_reading() {
         assert!(is_confirmed_by(one_pod(), |pods| pods.push(pod_in(Phase::Pending))));
         assert!(is_confirmed_by(one_pod().with_object(pod_in(Phase::Running)), |pods| pods.truncate(1)));
+    }
+
+    #[test]
+    fn only_a_running_pod_that_is_not_listed_is_lacking() {
+        let lacks = |phase| {
+            let snapshot = one_pod().running("c", cpus("2")).running("d", cpus("3")).with_object(pod_in(phase));
+            // A pod with no object keeps the reading unconfirmed, so that each name is looked up.
+            let snapshot = snapshot.listing("static", &[("app", nothing())]);
+            Reading::new(snapshot.clone(), Ledger::of(&snapshot), &Default::default()).lacks_a_running_pod()
+        };
+        assert_eq!([Phase::Pending, Phase::Running, Phase::Succeeded].map(lacks), [false, true, false]);
     }
 
     #[test]

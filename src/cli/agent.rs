@@ -17,7 +17,7 @@ use crate::cluster::{Api, DETAIL_PORT};
 use crate::dropin::Duties;
 use crate::eviction;
 use crate::nrt::Nrt;
-use crate::units::parse_duration;
+use crate::units::{format_duration, parse_duration};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -50,7 +50,7 @@ pub(super) struct Args {
     timing_annotations: bool,
 
     /// Read the node this often even if nothing signals a change
-    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = parse_interval)]
+    #[arg(long, value_name = "DURATION", default_value = format_duration(agent::DEFAULT_POLL), value_parser = parse_interval)]
     poll_interval: Duration,
 
     /// Post an Event on the Node when trouble has lasted this long

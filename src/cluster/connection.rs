@@ -54,8 +54,10 @@ fn direct() -> Connector {
 fn through(proxy: &Intercept, connector: Connector) -> Connector {
     let failed = |error: &dyn std::error::Error| BoxError::from(format!("through the proxy: {}", error_chain(error)));
     if proxy.uri().scheme_str() == Some("http") {
-        let tunnel = Tunnel::new(proxy.uri().clone(), connector);
-        let tunnel = proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
+        let mut tunnel = Tunnel::new(proxy.uri().clone(), connector);
+        if let Some(credentials) = proxy.basic_auth() {
+            tunnel = tunnel.with_auth(credentials.clone());
+        }
         Connector::new(tunnel.map_err(move |error| failed(&error)))
     } else {
         let mut socks = SocksV5::new(proxy.uri().clone(), connector);

@@ -1,5 +1,7 @@
 //! A Pod, as far as we read it. It has no environment, arguments or volumes, so it is safe in a snapshot.
 
+use std::cmp::Ordering;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -123,6 +125,11 @@ impl Pod {
         PodName { namespace: self.metadata.namespace.clone(), name: self.metadata.name.clone() }
     }
 
+    /// Compares as `name()` would, without copying it.
+    pub(crate) fn cmp_name(&self, other: &PodName) -> Ordering {
+        (&self.metadata.namespace, &self.metadata.name).cmp(&(&other.namespace, &other.name))
+    }
+
     /// The UID in checkpoints and cgroups. A static pod's is not that of its mirror in the API.
     pub(crate) fn kubelet_uid(&self) -> &str {
         self.metadata.annotations.get(STATIC_POD_HASH).filter(|_| self.is_mirror()).unwrap_or(&self.metadata.uid)
@@ -143,6 +150,11 @@ impl Pod {
     /// Whether the kubelet has reported on the pod, which it does only after judging it.
     pub(crate) fn is_acknowledged(&self) -> bool {
         self.status.start_time.is_some() || self.status.phase != Phase::Pending
+    }
+
+    /// Whether the kubelet has taken the pod on, and it has not ended.
+    pub(crate) fn is_running(&self) -> bool {
+        self.is_acknowledged() && !self.is_finished()
     }
 }
 

@@ -23,8 +23,8 @@ use anyhow::anyhow;
 pub(crate) use duties::Duties;
 use options::{CommandLine, Options};
 
-/// The agent's own poll. A peer's longer interval is met by reading more often.
-const LONGEST_POLL: Duration = Duration::from_secs(15);
+/// A peer's longer interval is met by reading more often.
+const LONGEST_POLL: Duration = crate::agent::DEFAULT_POLL;
 const SHORTEST_POLL: Duration = Duration::from_millis(100);
 /// The klog level from which the peers log each scan.
 const DEBUG_VERBOSITY: i64 = 4;

@@ -105,10 +105,8 @@ pub(super) fn identify(snapshot: &Snapshot) -> Vec<Holder> {
     let mut listed: Vec<&Arc<ListedPod>> = snapshot.listed.iter().collect();
     listed.sort_by_key(|listed| &listed.pod);
     let identify_one = |listed: &Arc<ListedPod>| {
-        let order =
-            |pod: &Pod| (&pod.metadata.namespace, &pod.metadata.name).cmp(&(&listed.pod.namespace, &listed.pod.name));
-        while objects.next_if(|(pod, _)| order(pod).is_lt()).is_some() {}
-        let (object, own) = objects.peek().filter(|(pod, _)| order(pod).is_eq()).copied().unzip();
+        while objects.next_if(|(pod, _)| pod.cmp_name(&listed.pod).is_lt()).is_some() {}
+        let (object, own) = objects.peek().filter(|(pod, _)| pod.cmp_name(&listed.pod).is_eq()).copied().unzip();
         let own = own.flatten();
         // A manager grants before it saves, so for a moment a dead pod's entry can name what a new pod was just given.
         if !object.is_some_and(|object| is_being_admitted(snapshot, object, listed))
@@ -175,8 +173,11 @@ fn holder(
 }
 
 fn is_being_admitted(snapshot: &Snapshot, object: &Pod, listed: &ListedPod) -> bool {
-    !object.is_acknowledged()
-        && any_shown(object, listed, |asks, given| lacks_something(snapshot, asks, object.spec.can_be_pinned(), given))
+    if object.is_acknowledged() {
+        return false;
+    }
+    let can_be_pinned = object.spec.can_be_pinned();
+    any_shown(object, listed, |asks, given| lacks_something(snapshot, asks, can_be_pinned, given))
 }
 
 /// Tests each container that `List` should show, with what it shows for it.

@@ -52,11 +52,8 @@ pub(crate) fn readiness(snapshot: &Snapshot, ledger: &Ledger, trust: Trust<'_>) 
             none_missing(snapshot, pods.iter().filter(|pod| must_be_listed(snapshot, pod)).map(|pod| pod.name()))
         }
         (Some(pods), Trust::Proven) if snapshot.listed.is_empty() => {
-            let staying = pods.iter().filter(|pod| !pod.is_finished() && !pod.is_being_deleted() && !pod.is_mirror());
-            none_missing(
-                snapshot,
-                staying.filter(|pod| pod.is_acknowledged() && has_entries(snapshot, pod)).map(|pod| pod.name()),
-            )
+            let staying = pods.iter().filter(|pod| pod.is_running() && !pod.is_being_deleted() && !pod.is_mirror());
+            none_missing(snapshot, staying.filter(|pod| has_entries(snapshot, pod)).map(|pod| pod.name()))
         }
         (None, Trust::Unproven { connected_for, last_good }) => without_api(snapshot, ledger, connected_for, last_good),
         (_, Trust::Proven) => Ok(()),

@@ -43,13 +43,11 @@ impl FingerprintMethod {
 
 /// The scheduler's rule for "exclusive". It goes by the spec, so it can count a pod that the kubelet pinned nothing for.
 pub(crate) fn scheduler_counts(spec: &PodSpec, is_published: &impl Fn(&str) -> bool) -> bool {
-    let is_guaranteed = || spec.qos() == Qos::Guaranteed;
-    spec.lasting_containers().any(|container| {
-        let is_exclusive = |(name, amount): (&String, &crate::units::Quantity)| {
-            if is_extended(name) { is_published(name) } else { is_memory(name) && !amount.is_zero() && is_guaranteed() }
-        };
-        container.whole_cpus() > 0 && is_guaranteed() || container.resources.requests.iter().any(is_exclusive)
-    })
+    let requests = || spec.lasting_containers().flat_map(|container| &container.resources.requests);
+    let asks_for_device = requests().any(|(name, _)| is_extended(name) && is_published(name));
+    let asks_for_pinnable = spec.lasting_containers().any(|container| container.whole_cpus() > 0)
+        || requests().any(|(name, amount)| !is_extended(name) && is_memory(name) && !amount.is_zero());
+    asks_for_device || asks_for_pinnable && spec.qos() == Qos::Guaranteed
 }
 
 pub(crate) fn of<'a>(pods: impl IntoIterator<Item = &'a PodName>) -> String {
