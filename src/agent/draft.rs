@@ -1,11 +1,11 @@
 //! The object as we want it stored, and how it compares with what is stored.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::schedule::Wake;
 use crate::cluster::OwnerReference;
 use crate::nrt::{Attribute, Nrt, names};
 use crate::units::{NodeId, format_duration};
@@ -22,20 +22,6 @@ pub(crate) type ZoneAttributes = BTreeMap<NodeId, Vec<Attribute>>;
 pub(super) struct Draft {
     object: Nrt,
     keeps_timing: bool,
-}
-
-/// What woke the agent for a write.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Wake {
-    pub slept: Duration,
-    /// The poll interval, if the poll and not a signal woke it.
-    pub poll: Option<Duration>,
-}
-
-impl Wake {
-    pub(crate) fn trigger(self) -> &'static str {
-        if self.poll.is_some() { "periodic" } else { "reactive" }
-    }
 }
 
 impl Draft {
@@ -85,8 +71,11 @@ impl Draft {
         let annotations = &mut patch["metadata"]["annotations"];
         annotations[names::FINGERPRINT_ANNOTATION] =
             json!(self.object.metadata.annotations.get(names::FINGERPRINT_ANNOTATION));
-        let timing =
-            [wake.trigger().to_owned(), format_duration(wake.slept), format_duration(wake.poll.unwrap_or_default())];
+        let timing = [
+            wake.trigger().to_owned(),
+            format_duration(wake.since_last),
+            format_duration(wake.poll.unwrap_or_default()),
+        ];
         for (key, value) in TIMING.into_iter().zip(timing) {
             annotations[key] = json!(self.keeps_timing.then_some(value));
         }
@@ -111,13 +100,15 @@ fn digest(object: &Nrt) -> String {
 
 #[cfg(test)]
 pub(super) mod tests {
+    use std::time::Duration;
+
     use super::*;
     use crate::input::{drop_nulls, overlay};
     use crate::ledger::Ledger;
     use crate::snapshot::Snapshot;
     use crate::testing::{base_node, parsed};
 
-    const WAKE: Wake = Wake { slept: Duration::from_secs(60), poll: None };
+    const WAKE: Wake = Wake { since_last: Duration::from_secs(60), poll: None };
 
     pub(in crate::agent) fn draft(snapshot: &Snapshot, stored: Option<&Nrt>, keeps_timing: bool) -> Draft {
         let object = crate::nrt::render(snapshot, &Ledger::of(snapshot), &Default::default()).object;

@@ -7,13 +7,12 @@ use tokio::sync::watch::Receiver;
 use tokio::time::{Instant, sleep_until};
 
 use super::cluster_view::ClusterView;
-use super::draft::Wake;
 use super::file_events::{FileEvent, FileEvents};
 use super::metrics::Step;
 use super::observer::{Observer, SECOND_LOOK};
 use super::publisher::{Outcome, PublishError, Publisher};
 use super::reading::Reading;
-use super::schedule::Schedule;
+use super::schedule::{Schedule, Wake};
 use super::{Area, Settings, Shared};
 use crate::cluster::Backoff;
 use crate::error::Cause;
@@ -81,9 +80,8 @@ impl MainLoop {
     }
 
     pub(super) async fn next_round(&mut self) -> Round {
-        let idle_since = Instant::now();
         self.wait().await;
-        let wake = Wake { slept: idle_since.elapsed(), poll: self.signalled_at.is_none().then(|| self.poll()) };
+        let wake = self.schedule.wake(Instant::now(), self.poll(), self.signalled_at.is_some());
         let round = self.round(wake).await;
         self.shared.state.send_modify(|state| {
             state.round_ended_at = Instant::now();

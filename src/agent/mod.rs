@@ -28,12 +28,12 @@ use anyhow::{Context, anyhow};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub(crate) use cluster_view::ClusterView;
-pub(crate) use draft::Wake;
 pub(crate) use events::warn_on_node;
 use main_loop::{MainLoop, Round};
 pub(crate) use meter::Meter;
 pub(crate) use metrics::{Labels, Step, Tally, labels};
 pub(crate) use reading::Reading;
+pub(crate) use schedule::Wake;
 use server::Audience;
 pub(crate) use state::Shared;
 pub(crate) use trouble::Area;

@@ -6,9 +6,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::cluster_view::ClusterView;
-use super::draft::{Draft, Wake, ZoneAttributes};
+use super::draft::{Draft, ZoneAttributes};
 use super::reading::Reading;
 use super::rivalry::{Rivalry, Verdict};
+use super::schedule::Wake;
 use super::store::Store;
 use super::trouble::Troubles;
 use super::{Owner, Settings};

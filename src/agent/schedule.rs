@@ -30,6 +30,20 @@ impl FollowUps {
     }
 }
 
+/// What woke the agent for a reading, in RTE's terms.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Wake {
+    pub since_last: Duration,
+    /// The poll interval, if the poll woke it.
+    pub poll: Option<Duration>,
+}
+
+impl Wake {
+    pub(crate) fn trigger(self) -> &'static str {
+        if self.poll.is_some() { "periodic" } else { "reactive" }
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Schedule {
     /// A reading that a signal or a retry asked for.
@@ -75,10 +89,20 @@ impl Schedule {
         self.paced_until.checked_sub(READ_GAP * (READ_BURST - 1)).map_or(wanted, |allowed| wanted.max(allowed))
     }
 
+    /// Describes the reading that is about to begin. A follow-up or a retry is not the poll's doing.
+    pub(super) fn wake(&self, now: Instant, poll: Duration, is_signalled: bool) -> Wake {
+        let is_periodic = !is_signalled && self.is_poll_due(now, poll);
+        Wake { since_last: now - self.last_read, poll: is_periodic.then_some(poll) }
+    }
+
+    fn is_poll_due(&self, now: Instant, poll: Duration) -> bool {
+        now >= self.last_full_read + poll
+    }
+
     /// Notes that a reading starts, and says how deep it must go.
     pub(super) fn begin(&mut self, now: Instant, poll: Duration) -> Depth {
         let asked = self.asked.take().map_or(Depth::Pods, |(_, depth)| depth);
-        let depth = if now >= self.last_full_read + poll { Depth::Everything } else { asked };
+        let depth = if self.is_poll_due(now, poll) { Depth::Everything } else { asked };
         if depth == Depth::Everything {
             self.last_full_read = now;
         }
@@ -123,6 +147,17 @@ mod tests {
         assert_eq!(times[0], 0);
         assert!(times.len() < 50, "{times:?}");
         assert!(times.iter().any(|at| (995..=1020).contains(at)), "{times:?}");
+    }
+
+    #[test]
+    fn a_wake_is_timed_from_the_one_before_and_only_the_poll_is_periodic() {
+        let (start, second) = (Instant::now(), Duration::from_secs(1));
+        let mut schedule = Schedule::new(start);
+        schedule.begin(start, POLL);
+        assert_eq!(schedule.wake(start + second, POLL, false), Wake { since_last: second, poll: None });
+        schedule.begin(start + second, POLL);
+        assert_eq!(schedule.wake(start + POLL, POLL, false), Wake { since_last: POLL - second, poll: Some(POLL) });
+        assert_eq!(schedule.wake(start + POLL, POLL, true).trigger(), "reactive");
     }
 
     #[test]

@@ -6,9 +6,9 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::draft::Wake;
 use super::metrics::{Metrics, Step, Tally};
 use super::reading::Reading;
+use super::schedule::Wake;
 use super::trouble::{Area, Troubles};
 use crate::eviction::{self, SupplyUpdate};
 use crate::nrt::Nrt;

@@ -7,7 +7,8 @@ use serde_json::Value;
 use tokio::sync::watch::Receiver;
 use tokio::time::Instant;
 
-use super::draft::{Draft, Wake};
+use super::draft::Draft;
+use super::schedule::Wake;
 use crate::cluster::{Api, ApiError, Mirror, POLL};
 use crate::input;
 use crate::nrt::Nrt;

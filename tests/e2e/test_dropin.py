@@ -6,6 +6,7 @@ import socket
 import ssl
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 import grpc
 import pytest
@@ -151,9 +152,11 @@ def test_rte_s_conditions_and_metrics_follow_failures_and_recover(kubelet, start
         ("rte_podresource_api_call_failures_total", {"function_name": "list"}),
         ("rte_noderesourcetopology_patch_failures_total", {"trigger": "send_patch"}),
         ("rte_noderesourcetopology_patch_size_ratio_count", {}),
-        ("rte_wakeup_delay_milliseconds", {"trigger": "periodic"}),
     ]:
         assert exporter.metric(name, node=kubelet.name, **labels) > 0, name
+    # A gauge of the last gap alone. Once the node is quiet, that is the one-second poll.
+    gap = partial(exporter.metric, "rte_wakeup_delay_milliseconds", node=kubelet.name)
+    wait_until(lambda: 1000 <= gap(trigger="periodic") < 2000, "a gap of one poll")
     assert exporter.process.stop() == 0
 
 

@@ -56,7 +56,7 @@ impl Tally for Rte {
         };
         match step {
             Step::Scanned(failure) => {
-                self.wakeup_delay.get_or_create(&labels([node, trigger])).set(millis(wake.slept));
+                self.wakeup_delay.get_or_create(&labels([node, trigger])).set(millis(wake.since_last));
                 if failure.is_none() {
                     time("podresources_scan", trigger);
                 } else if let Some(Cause::Kubelet(error)) = failure.map(crate::Error::cause) {
@@ -87,7 +87,7 @@ impl Tally for Rte {
             "Time that the last scan or write took",
             self.operation_delay.clone(),
         );
-        rte.register("wakeup_delay_milliseconds", "Time slept before the last scan", self.wakeup_delay.clone());
+        rte.register("wakeup_delay_milliseconds", "Time between the last two scans", self.wakeup_delay.clone());
         rte.register(
             "noderesourcetopology_patch_failures",
             "Failures to write the object",
