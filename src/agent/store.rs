@@ -15,6 +15,8 @@ use crate::nrt::Nrt;
 
 /// How long the watch may trail our own write before its older version is taken for the truth, as after an etcd restore.
 const ECHO_PATIENCE: Duration = Duration::from_secs(5);
+/// A right to patch that was refused may be granted later, or may have been gone for a moment only.
+const PATCH_RETRY: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Debug, PartialEq)]
 enum Stored {
@@ -30,7 +32,8 @@ pub(super) struct Store {
     stored: Stored,
     /// When the API server last told us directly what it has.
     confirmed_at: Instant,
-    may_patch: bool,
+    /// When a patch was last forbidden although an update was not.
+    patch_refused_at: Option<Instant>,
 }
 
 impl Store {
@@ -42,7 +45,7 @@ impl Store {
             mirror,
             stored: Stored::Unknown,
             confirmed_at: Instant::now(),
-            may_patch: true,
+            patch_refused_at: None,
         }
     }
 
@@ -54,7 +57,7 @@ impl Store {
     }
 
     pub(super) fn may_patch(&self) -> bool {
-        self.may_patch
+        self.patch_refused_at.is_none()
     }
 
     pub(super) fn mirror(&self) -> tokio::sync::watch::Ref<'_, Mirror<Nrt>> {
@@ -150,14 +153,19 @@ impl Store {
     }
 
     async fn update(&mut self, patch: &Value) -> Result<Arc<Nrt>, ApiError> {
-        if self.may_patch {
-            match self.api.patch(&self.path, patch).await {
-                Err(error) if error.is_forbidden() => {}
-                other => return other,
-            }
-        }
+        let refused_at = match self.patch_refused_at.filter(|at| at.elapsed() < PATCH_RETRY) {
+            Some(at) => at,
+            None => match self.api.patch(&self.path, patch).await {
+                Err(error) if error.is_forbidden() => Instant::now(),
+                other => return other.inspect(|_| self.patch_refused_at = None),
+            },
+        };
         let replaced = self.replace(patch).await;
-        self.may_patch = replaced.as_ref().is_err_and(ApiError::is_forbidden);
+        match &replaced {
+            Ok(_) => self.patch_refused_at = Some(refused_at),
+            Err(error) if error.is_forbidden() => self.patch_refused_at = None,
+            Err(_) => {}
+        }
         replaced
     }
 
