@@ -103,7 +103,7 @@ impl MainLoop {
     async fn wait(&mut self) {
         loop {
             let follow_ups = self.observer.follow_ups(self.schedule.last_signal(), self.sees_pods_live());
-            let repeat = self.observer.awaits_a_running_pod().then_some(BLIND_POLL);
+            let repeat = self.observer.awaits_a_silent_change().then_some(BLIND_POLL);
             let due = self.schedule.due(self.poll(), follow_ups, repeat);
             let mut delay = Duration::ZERO;
             let depth = tokio::select! {

@@ -25,6 +25,8 @@ pub(super) const SECOND_LOOK: Duration = Duration::from_millis(20);
 const LONGEST_DOUBT: Duration = Duration::from_millis(100);
 /// How long a pod that has just become doubtful is worth closer watching.
 const EAGER_SPELL: Duration = Duration::from_secs(2);
+/// How long a listed pod with no object is expected to go. A static pod with no mirror never does.
+const PARTING_SPELL: Duration = Duration::from_secs(30);
 /// One admission's file events all come within this time.
 const ONE_CHANGE: Duration = Duration::from_millis(100);
 
@@ -34,7 +36,7 @@ pub(super) struct Observer {
     options: nrt::Options,
     last_good: Option<Arc<Reading>>,
     connection: u64,
-    /// When we connected to a kubelet that has not yet given a consistent reading.
+    /// When we connected to a kubelet that has not yet given a consistent reading, or last saw its managers down.
     unproven_since: Option<Instant>,
     flux: Flux,
     listed_changed_at: Option<Instant>,
@@ -80,9 +82,12 @@ impl Observer {
         }
     }
 
-    /// A starting kubelet lists some pods later than others, and gives no signal when it does.
-    pub(super) fn awaits_a_running_pod(&self) -> bool {
-        self.last_good.as_ref().is_some_and(|reading| reading.lacks_a_running_pod())
+    /// A starting kubelet lists some pods late, and a busy one drops a forced-out pod late. Neither gives a signal.
+    pub(super) fn awaits_a_silent_change(&self) -> bool {
+        let has_just_changed = || self.flux.changed_at.is_some_and(|at| at.elapsed() < PARTING_SPELL);
+        self.last_good.as_ref().is_some_and(|reading| {
+            reading.lacks_a_running_pod() || reading.lists_an_unknown_pod() && has_just_changed()
+        })
     }
 
     /// The last reading with these newer pods, unless they give a reason to ask the kubelet again.
@@ -113,6 +118,10 @@ impl Observer {
         let awaits_pods = pods.is_none() && cluster.as_ref().is_some_and(|cluster| cluster.outage().is_some());
         let mut snapshot = self.read(depth).await?;
         snapshot.kubelet_config = self.config.get(cluster.as_deref(), troubles).await?;
+        // They came while we read, so nothing else would hold back a reading that they have not checked.
+        if pods.is_none() && cluster.as_ref().is_some_and(|cluster| cluster.pods.borrow().is_known()) {
+            return Ok(None);
+        }
         (snapshot.pods, snapshot.node) = (pods, cluster.and_then(|cluster| cluster.node()));
 
         let now = Instant::now();
@@ -129,6 +138,9 @@ impl Observer {
             snapshot.taken_at = taken_at;
         }
 
+        if self.unproven_since.is_some() && ledger::managers_are_starting(&snapshot) {
+            self.unproven_since = Some(now);
+        }
         let ledger = Ledger::of(&snapshot);
         let last_good = self.last_good.as_ref().map(|reading| &reading.snapshot);
         let trust = self

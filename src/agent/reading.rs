@@ -39,6 +39,10 @@ impl Reading {
         !self.is_confirmed && self.snapshot.pods.iter().flatten().any(is_lacking)
     }
 
+    pub(super) fn lists_an_unknown_pod(&self) -> bool {
+        !self.is_steady && self.ledger.holders.iter().any(|holder| holder.object.is_none())
+    }
+
     /// This reading with newer pods, if they tell only what the kubelet has told already, or has yet to act on.
     pub(super) fn confirmed_by(&self, pods: Vec<Arc<Pod>>) -> Option<Self> {
         (self.is_steady && bear_out(&pods, &self.ledger)).then(|| Self {

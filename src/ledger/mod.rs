@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 
 pub(crate) use finding::Finding;
 pub(crate) use holders::{Holder, Standing};
-pub(crate) use readiness::{NotReady, Trust, readiness};
+pub(crate) use readiness::{NotReady, Trust, managers_are_starting, readiness};
 pub use zones::Counts;
 pub(crate) use zones::Zone;
 

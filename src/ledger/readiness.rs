@@ -60,6 +60,11 @@ pub(crate) fn readiness(snapshot: &Snapshot, ledger: &Ledger, trust: Trust<'_>) 
     }
 }
 
+/// The socket answers before the managers start, and no device plugin can register until they have.
+pub(crate) fn managers_are_starting(snapshot: &Snapshot) -> bool {
+    missing_offer(snapshot, Trust::Proven).is_some()
+}
+
 fn missing_offer(snapshot: &Snapshot, trust: Trust<'_>) -> Option<String> {
     let offered = &snapshot.allocatable;
     let (connected_for, last_good) = match trust {

@@ -3,7 +3,6 @@
 import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -25,15 +24,22 @@ from lab import (
     pod_path,
     rpc,
     run,
+    stays,
     version,
     wait_equal,
     wait_for_truth,
     wait_until,
 )
-from lab.faults import cut_off
+from lab.faults import cut_off, throttling
 from lab.machine import id_list
 from lab.node import LISTER
 from lab.scripted import device_entries
+
+
+def create_running_pod(scripted, name):
+    scripted.api.create(pod(name, spec={"nodeName": scripted.name}))
+    running = {"phase": "Running", "startTime": "2025-01-01T00:00:00Z"}
+    scripted.api.patch(f"{pod_path(name)}/status", {"status": running})
 
 
 def assert_recovers(agent, last_good):
@@ -118,12 +124,56 @@ def test_an_agent_that_reaches_the_api_server_before_the_kubelet_frees_nothing(
     assert sorted(available(wait_for_truth(agent), NIC)) == [0, 2]
 
 
+def test_a_reading_that_began_before_the_pods_were_known_is_not_published(
+    cluster, scripted, start_agent
+):
+    create_running_pod(scripted, "db")
+    with throttling(cluster, "pods"):
+        agent = start_agent(scripted, "--configz=off")
+        agent.wait_for_errors("api_server", 1)
+        scripted.answering.clear()
+        calls = scripted.calls.total()
+        wait_until(lambda: scripted.calls.total() > calls, "a call to hang")
+    wait_until(lambda: ("watch", "pods") in [(r.verb, r.resource) for r in cluster.requests()])
+
+    scripted.answering.set()
+
+    agent.wait_for_log("does not list the running pod default/db")
+    assert scripted.nrt() is None
+
+
+def test_device_plugins_get_their_time_after_the_managers_have_started(scripted, scripted_agent):
+    last_good, offered = version(scripted.nrt()), scripted.replies["GetAllocatableResources"]
+    scripted.stop()
+    scripted.replies["GetAllocatableResources"] = {}
+    scripted.start()
+    scripted_agent.wait_for_errors("kubelet_starting", 1)
+    stays(lambda: version(scripted.nrt()), last_good, seconds=5.5)
+
+    scripted.replies["GetAllocatableResources"] = offered | {"devices": []}
+    scripted_agent.wait_for_scans(2)
+    scripted.replies["GetAllocatableResources"] = offered
+
+    scripted_agent.wait_until_ready()
+    assert version(scripted.nrt()) == last_good
+
+
+def test_a_forced_out_pod_that_is_dropped_late_is_not_left_to_the_poll(scripted, start_agent):
+    create_running_pod(scripted, "db")
+    scripted.set_pods([listed_pod("db", cpus=[1])])
+    start_agent(scripted, "--poll-interval=1h", "--configz=off").wait_until_ready()
+    scripted.api.delete(pod_path("db"), grace=0)
+    stays(lambda: available(scripted.nrt()), [6, 8], seconds=2)
+
+    scripted.set_pods([], signal=False)
+
+    wait_equal(lambda: available(scripted.nrt()), [7, 8])
+
+
 def test_a_running_pod_that_is_listed_late_and_with_no_signal_is_not_left_to_the_poll(
     scripted, start_agent
 ):
-    scripted.api.create(pod("late", spec={"nodeName": scripted.name}))
-    running = {"phase": "Running", "startTime": "2025-01-01T00:00:00Z"}
-    scripted.api.patch(f"{pod_path('late')}/status", {"status": running})
+    create_running_pod(scripted, "late")
     scripted.set_pods([listed_pod("early", cpus=[1])])
     agent = start_agent(scripted, "--poll-interval=1h")
     agent.wait_until_ready()
@@ -178,14 +228,12 @@ def test_a_bad_reply_leaves_the_last_good_object(
 def test_a_busy_neighbour_on_the_socket_only_delays_the_agent(kubelet, settled_agent):
     last_good = version(kubelet.nrt())
 
-    def use_up_the_rate_limit(_):
-        while not settled_agent.metric("numawatch_errors_total", cause="kubelet_rate_limit"):
-            for _ in range(50):
-                with suppress(RpcError):
-                    rpc.call(kubelet.socket, f"{LISTER}/List")
+    def agent_was_refused():
+        rpc.flood(kubelet.socket, f"{LISTER}/List", calls=200)
+        return settled_agent.metric("numawatch_errors_total", cause="kubelet_rate_limit")
 
     with ThreadPoolExecutor() as neighbours:
-        list(neighbours.map(use_up_the_rate_limit, range(4)))
+        list(neighbours.map(wait_until, [agent_was_refused] * 4))
 
     assert_recovers(settled_agent, last_good)
 
@@ -193,7 +241,9 @@ def test_a_busy_neighbour_on_the_socket_only_delays_the_agent(kubelet, settled_a
 def test_a_list_reply_over_4_mib_is_read(scripted, scripted_agent):
     shares = [Device("example.com/share", f"{n:0200}", (1,)) for n in range(25_000)]
     offered = scripted.replies["GetAllocatableResources"]
-    scripted.replies["GetAllocatableResources"] = offered | {"devices": device_entries(shares)}
+    scripted.replies["GetAllocatableResources"] = rpc.encode_reply(
+        f"{LISTER}/GetAllocatableResources", offered | {"devices": device_entries(shares)}
+    )
 
     scripted.set_pods([listed_pod("greedy", devices=shares[7:])])
 
@@ -228,7 +278,7 @@ def test_a_torn_or_corrupt_checkpoint_is_named_and_frees_nothing(kubelet, settle
         settled_agent.wait_until_ready()
 
     # Writing in place empties the file first, which can earn a line of its own.
-    lines = [line.partition("WARN")[2] for line in settled_agent.log_lines("WARN")]
+    lines = [line.partition("WARN")[2] for line in settled_agent.complaints("WARN")]
     assert len(lines) == len(set(lines))
     assert_recovers(settled_agent, last_good)
 

@@ -12,6 +12,8 @@ from lab.process import Closing, Process
 from lab.programs import numawatch_binary
 from lab.waiting import TIMEOUT, stays
 
+SLOW_HOST = "its configuration: it does not answer|over its rate limit"
+
 
 class Daemon(Closing):
     """A program that publishes a node's object, and serves metrics and probes on `port`."""
@@ -29,6 +31,10 @@ class Daemon(Closing):
 
     def log_lines(self, pattern: str) -> list[str]:
         return [line for line in self.log().splitlines() if re.search(pattern, line)]
+
+    def complaints(self, pattern: str = "WARN|ERROR") -> list[str]:
+        """The matching lines, less those that a right program writes when the host is slow."""
+        return [line for line in self.log_lines(pattern) if not re.search(SLOW_HOST, line)]
 
     def wait_for_log(self, pattern: str, timeout: float = TIMEOUT) -> str:
         """The first line that matches the regular expression."""

@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from http import HTTPStatus
 
 from lab.api import CRDS, NRTS, Api, ApiError, Json, load_manifests
 from lab.cluster import AGENT_ACCOUNT, AGENT_NAMESPACE, CRD_FILE, RBAC_FILE, Cluster
 from lab.kubelet import Kubelet
-from lab.waiting import wait_until
+from lab.waiting import stays, wait_until
 
 FLOW_CONTROL = "flowcontrol.apiserver.k8s.io/v1"
+EVENTS = "/api/v1/namespaces/default/events"
 
 
 @contextmanager
-def throttling(cluster: Cluster) -> Iterator[None]:
-    """Every new request gets 429, from a priority level whose one seat is taken.
+def throttling(cluster: Cluster, resource: str = "*") -> Iterator[None]:
+    """New requests for the resource and for Events get 429, since their level's one seat is taken.
 
     The server frees that seat after a minute.
     """
@@ -25,10 +27,11 @@ def throttling(cluster: Cluster) -> Iterator[None]:
     }
     level = _flow_control("PriorityLevelConfiguration", {"type": "Limited", "limited": no_seats})
     account = {"namespace": AGENT_NAMESPACE, "name": AGENT_ACCOUNT}
-    everything = {key: ["*"] for key in ("verbs", "apiGroups", "resources", "namespaces")}
+    everything = {key: ["*"] for key in ("verbs", "apiGroups", "namespaces")}
+    resources = ["*"] if resource == "*" else [resource, "events"]
     rule = {
         "subjects": [{"kind": "ServiceAccount", "serviceAccount": account}],
-        "resourceRules": [everything | {"clusterScope": True}],
+        "resourceRules": [everything | {"resources": resources, "clusterScope": True}],
     }
     to_that_level = {"priorityLevelConfiguration": {"name": "no-seats"}, "matchingPrecedence": 2}
     schema = _flow_control("FlowSchema", to_that_level | {"rules": [rule]})
@@ -39,8 +42,11 @@ def throttling(cluster: Cluster) -> Iterator[None]:
             undo.callback(cluster.api.delete, cluster.api.path_of(manifest))
 
         def is_refused() -> bool:
-            undo.callback(agent.stall("/api/v1/namespaces/default/events").close)
-            return _answer_to_a_write(agent) == HTTPStatus.TOO_MANY_REQUESTS
+            undo.callback(agent.stall(EVENTS).close)
+            # An answered write keeps its seat for a moment, so one refusal proves nothing.
+            answer = partial(_answer_to_a_write, agent, EVENTS)
+            stays(answer, int(HTTPStatus.TOO_MANY_REQUESTS), seconds=0.2)
+            return True
 
         wait_until(is_refused, "the seat to be taken")
         yield
@@ -94,9 +100,9 @@ def _as_agent(cluster: Cluster) -> Api:
     return cluster.api_as(cluster.token(AGENT_ACCOUNT, AGENT_NAMESPACE))
 
 
-def _answer_to_a_write(api: Api) -> int:
+def _answer_to_a_write(api: Api, collection: str = NRTS) -> int:
     try:
-        api.patch(f"{NRTS}/no-such-node", {})
+        api.patch(f"{collection}/no-such-name", {})
     except ApiError as error:
         return error.status
     return HTTPStatus.OK

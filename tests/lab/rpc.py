@@ -9,6 +9,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +72,15 @@ def call(socket: Path, method: str, request: Json | None = None, timeout: float 
         except grpc.RpcError as error:
             raise RpcError(error.code().name, error.details()) from None
     return as_dict(message_factory.GetMessageClass(described.output_type).FromString(reply))
+
+
+def flood(socket: Path, method: str, calls: int) -> None:
+    """Makes empty calls on one connection as fast as it can, and ignores the answers."""
+    with grpc.insecure_channel(f"unix:{socket}", CHANNEL_OPTIONS) as channel:
+        send = channel.unary_unary(f"/{method}")
+        for _ in range(calls):
+            with suppress(grpc.RpcError):
+                send(b"", timeout=10)
 
 
 def encode_reply(method: str, reply: Json) -> bytes:
