@@ -82,7 +82,7 @@ def test_a_refused_write_is_retried_slowly_and_logged_once(
 
     wait_equal(lambda: available(scripted.nrt()), [0, 8])
     scripted_agent.wait_until_ready()
-    refused = [request for request in cluster.requests() if request.status == status]
+    refused = [r for r in cluster.requests() if r.status == status and r.node == scripted.name]
     assert 0 < len(refused) < scripted_agent.metric("numawatch_scans_total")
     assert scripted_agent.times_logged(f"WARN.*HTTP {status}") == 1
 

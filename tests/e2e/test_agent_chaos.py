@@ -38,6 +38,8 @@ class Chaos:
         changes = self.dice.choices(self.CHANGES, k=self.dice.randint(1, 3))
         outage = self.dice.choice([*self.OUTAGES, *[None] * 8])
         print(*(each.__name__ for each in (*faults, *changes, outage) if each), flush=True)
+        if Chaos.kubelet_down in faults:
+            self.kubelet.wait_for_still_checkpoints()
         with ExitStack() as in_force:
             for fault in faults:
                 in_force.enter_context(fault(self))

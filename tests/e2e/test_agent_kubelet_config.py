@@ -74,8 +74,8 @@ def test_flags_alone_are_found_by_configz(start_kubelet, start_agent, ipv6):
     agent = start_agent(kubelet)
 
     wait_for_truth(agent)
-    assert policy_and_scope(kubelet) == ("restricted", "pod")
-    assert agent.log_lines("WARN") == []
+    wait_equal(lambda: policy_and_scope(kubelet), ("restricted", "pod"))
+    assert agent.complaints() == []
 
 
 def test_configz_beats_a_file_that_flags_override(start_kubelet, start_agent):
@@ -83,7 +83,7 @@ def test_configz_beats_a_file_that_flags_override(start_kubelet, start_agent):
 
     wait_for_truth(start_agent(kubelet, "--configz=prefer"))
 
-    assert policy_and_scope(kubelet) == ("restricted", "pod")
+    wait_equal(lambda: policy_and_scope(kubelet), ("restricted", "pod"))
 
 
 def test_an_unknown_policy_is_left_out_and_the_log_says_so(start_kubelet, start_agent):

@@ -160,7 +160,8 @@ def test_an_event_that_was_refused_is_posted_later(cluster, scripted, start_agen
     with throttling(cluster):
         scripted.stop()
         scripted.signal()
-        wait_until(lambda: any(r.resource == "events" for r in cluster.requests()), "an attempt")
+        attempt = ("events", scripted.name)
+        wait_until(lambda: attempt in [(r.resource, r.node) for r in cluster.requests()])
 
     (event,) = wait_until(lambda: cluster.api.items("/api/v1/events"), "an Event")
     assert "NodeScanFailing" in cluster.kubectl("describe", "node", scripted.name).stdout

@@ -64,7 +64,7 @@ def test_the_object_follows_pods_as_they_start_finish_and_are_deleted(
 
     shown = cluster.kubectl("get", "noderesourcetopology", kubelet.name, "--output=json")
     assert left(json.loads(shown.stdout)) == idle
-    assert agent.log_lines("WARN|ERROR") == []
+    assert agent.complaints() == []
 
 
 def test_kubectl_apply_k_installs_all_that_the_daemonsets_command_needs(
@@ -89,7 +89,7 @@ def test_kubectl_apply_k_installs_all_that_the_daemonsets_command_needs(
     kubelet.run(guaranteed("db", cpu=4))
     agent = cleanup.enter_context(Agent(kubelet, *flags, wrapper=NO_CAPABILITIES))
     assert available(wait_for_truth(agent)) == [3, 8]
-    assert agent.log_lines("WARN") == []
+    assert agent.complaints() == []
 
 
 def test_the_object_names_its_owner_costs_and_the_kubelets_settings(start_kubelet, start_agent):

@@ -93,8 +93,9 @@ def test_it_takes_over_follows_pods_and_says_once_what_it_lost(
     cluster.api.create(peers_object(kubelet.name))
     exporter = start_exporter(kubelet, setup)
 
-    nrt = wait_for_true_object(exporter)
-    assert attributes(nrt)["topologyManagerPolicy"] == "single-numa-node"
+    wait_for_true_object(exporter)
+    wait_equal(lambda: attributes(kubelet.nrt()).get("topologyManagerPolicy"), "single-numa-node")
+    nrt = kubelet.nrt()
     assert not re.search("cpu_atom|rte-update|topologyPolicies", json.dumps(nrt))
     assert nrt["metadata"]["labels"] == {"team": "ran"}
     owners = [each["kind"] for each in nrt["metadata"].get("ownerReferences", [])]
@@ -108,7 +109,7 @@ def test_it_takes_over_follows_pods_and_says_once_what_it_lost(
 
     wait_equal(lambda: exporter.conditions().get("Ready"), "True")
     assert exporter.get("/healthz")[0] == 200
-    assert not exporter.log_lines("cannot ask the kubelet")
+    assert not exporter.complaints("cannot ask the kubelet")
     said = {loss: len(exporter.log_lines(loss)) for loss in LOSSES}
     assert said == {loss: int(loss in losses) for loss in LOSSES}
 
@@ -242,7 +243,7 @@ def test_nfd_s_options_and_a_restart_that_kills_its_socket_file(start_kubelet, s
     lists = {NFD_CONFIG: "excludeList:\n  '*': [hugepages-2Mi]\n"}
     exporter = start_exporter(kubelet, NFD_MASTER.plus("-grpc-health=8082", files=lists))
     assert list(figures(exporter.wait_for_nrt())["node-0"]) == ["cpu", "memory", NIC]
-    assert attributes(kubelet.nrt())["topologyManagerPolicy"] == "restricted"
+    wait_equal(lambda: attributes(kubelet.nrt()).get("topologyManagerPolicy"), "restricted")
     unaided = start_exporter(kubelet, NFD_WITHOUT_STATE.plus("-no-publish", "-port=8081"))
     unaided.wait_for_log('"kind":"NodeResourceTopology"')
 

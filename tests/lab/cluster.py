@@ -4,6 +4,7 @@ import base64
 import json
 import secrets
 import subprocess
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -25,6 +26,7 @@ AGENT_NAMESPACE = AGENT_ACCOUNT = "numawatch"
 AGENT_USER = f"system:serviceaccount:{AGENT_NAMESPACE}:{AGENT_ACCOUNT}"
 AGENT_LABELS = {"app.kubernetes.io/name": "numawatch", "app.kubernetes.io/component": "agent"}
 NODE_CLAIM = "authentication.kubernetes.io/node-name"
+REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 SERVICE_ADDRESS = "10.96.0.1"
 CONTROLLERS = "daemonset,garbagecollector,job,root-ca-cert-publisher,serviceaccount"
 
@@ -67,6 +69,7 @@ class Cluster(Closing):
         self.kubeconfig = self.write_kubeconfig(self.dir / "kubeconfig", self.admin_token)
         self._audit_log = self.dir / "audit.log"
         self._audit_start = 0
+        self._reset_at = 0.0
 
         etcd_url = f"http://127.0.0.1:{free_port()}"
         self.etcd = Process(self.dir / "etcd.log", self._etcd_command(etcd_url))
@@ -106,6 +109,7 @@ class Cluster(Closing):
         self.api.delete(NODES)
         self.api.delete(NRTS)
         self._audit_start = self._audit_log.stat().st_size
+        self._reset_at = time.time()
 
     def install_crd(self) -> None:
         self.api.apply_file(CRD_FILE)
@@ -132,6 +136,9 @@ class Cluster(Closing):
         """The agent's account and rights, and the policy that keeps it to its own node."""
         self.api.apply_file(RBAC_FILE)
         self.api.apply_file(POLICY_FILE)
+        write = {"verb": "patch", "group": NRTS.split("/")[2], "resource": NRTS.split("/")[-1]}
+        review = {"spec": {"user": AGENT_USER, "resourceAttributes": write}}
+        wait_until(lambda: self.api.post(REVIEWS, review)["status"]["allowed"], "the role to apply")
 
     @contextmanager
     def garbage_collector(self) -> Iterator[None]:
@@ -202,7 +209,7 @@ class Cluster(Closing):
             log.seek(self._audit_start)
             entries = [json.loads(line) for line in log if line.endswith(b"\n")]
         opened = {entry["auditID"]: entry for entry in reversed(entries)}
-        return [
+        requests = [
             Request(
                 user,
                 entry["verb"],
@@ -215,6 +222,8 @@ class Cluster(Closing):
             for entry in entries
             if opened[entry["auditID"]] is entry and entry["user"].get("username") == user
         ]
+        # The end of an earlier test's watch can be logged after the reset.
+        return [request for request in requests if request.time >= self._reset_at]
 
     def writes(self) -> list[Request]:
         """The agent's writes of NodeResourceTopology objects, refused ones included."""
