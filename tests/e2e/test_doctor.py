@@ -214,6 +214,8 @@ def test_a_stale_fingerprint_names_the_pods_that_differ(agent, cluster):
     kubelet.delete("db")
     kubelet.finish("job")
     kubelet.run(guaranteed("new", cpu=2), pod("shared"))
+    killing = "/api/v1/events?fieldSelector=reason=Killing,involvedObject.name=db"
+    wait_until(lambda: cluster.api.items(killing), "the Event that remembers db")
 
     whole, node = on_cluster(cluster), doctor(*kubelet.flags, "--kubeconfig", cluster.kubeconfig)
 

@@ -99,13 +99,14 @@ def test_only_the_pod_that_crowds_the_owners_zone_is_evicted(scene, may_evict):
     with scene.api.watch("/api/v1/namespaces/default/pods") as pods:
         scene.kubelet.run(OWNER)
         scene.see_off("big")
+        wait_until(lambda: "DELETED" in [event["type"] for event in pods.events], "the watch")
         graces = [each["metadata"].get("deletionGracePeriodSeconds") for each in pods.objects()]
 
     wait_equal(lambda: pressure(agent, ZONE_1), 0)
     stays(scene.staying, {"largest", "small"}, A_WHILE)
     assert eviction_requests(scene.cluster) == [("big", 201)]
     assert next(grace for grace in graces if grace is not None) == 5
-    assert supply(scene.kubelet.nrt()) == [IDLE_SUPPLY[0], int(3.2 * GIB)]
+    wait_equal(lambda: supply(scene.kubelet.nrt()), [IDLE_SUPPLY[0], int(3.2 * GIB)])
     assert supply(scene.kubelet.nrt(), "reclaimedMillicpu") == [5600, 0]
     (event,) = events(scene.cluster, "ReclaimedEvicted")
     assert event["involvedObject"]["uid"] == uid
@@ -144,7 +145,7 @@ def test_a_budget_sends_it_to_the_next_pod_and_back_to_this_one_later(scene, may
 
     scene.api.patch(f"{path}/status", {"status": {"disruptionsAllowed": 1}})
     scene.see_off("big")
-    assert eviction_requests(scene.cluster) == [("small", 201), ("big", 201)]
+    wait_equal(lambda: eviction_requests(scene.cluster), [("small", 201), ("big", 201)])
 
 
 def test_a_dry_run_names_the_victim_everywhere_but_on_the_public_port(scene, tmp_path):

@@ -65,7 +65,11 @@ def test_pods_are_scheduled_while_there_is_supply_and_outlive_the_agent(
     # The supply falls to 15Gi, which is less than what has been promised.
     kubelet.run(guaranteed("owner", cpu=8, memory="11Gi"))
     wait_equal(lambda: advertised(kubelet), [5600, 20 * GIB])
-    wait_equal(schedule(kubelet, reclaimed("second")), "no room")
+    # The scheduler may trail: the label keeps it from judging by an older Node.
+    kubelet.api.patch(kubelet.path, {"metadata": {"labels": {"supply": "fallen"}}})
+    second = reclaimed("second")
+    second["spec"]["nodeSelector"] = {"supply": "fallen"}
+    wait_equal(schedule(kubelet, second), "no room")
 
     assert agent.process.stop() == 0
     wait_equal(lambda: advertised(kubelet), [])

@@ -269,6 +269,8 @@ def test_an_owner_that_cannot_be_listed_does_not_cost_the_report(seed, add):
         reference = {"apiVersion": version, "kind": kind, "name": name, "uid": name}
         add(pod(name, namespace=SPARE, metadata={"ownerReferences": [reference]}))
     wait_until(lambda: group["group"] in seed.cluster.api.request("GET", "/apis"))
+    route = ("get", "--raw", "/apis/down.example.com/v1")
+    wait_until(lambda: "Unavailable" in seed.cluster.kubectl(*route, check=False).stderr, "a 503")
 
     found = report(seed.cluster.kubeconfig, "-n", SPARE)
 

@@ -39,6 +39,7 @@ pub(crate) struct Task {
     stop: oneshot::Sender<()>,
     rounds: JoinHandle<()>,
     plugins: JoinSet<()>,
+    advertises: bool,
 }
 
 impl Task {
@@ -75,8 +76,8 @@ impl Task {
             judges,
             outlook,
         };
-        let (stop, stopped) = oneshot::channel();
-        Ok(Self { stop, rounds: tokio::spawn(rounds.run(stopped)), plugins })
+        let ((stop, stopped), advertises) = (oneshot::channel(), rounds.advertiser.is_some());
+        Ok(Self { stop, rounds: tokio::spawn(rounds.run(stopped)), plugins, advertises })
     }
 
     /// Lets an eviction that is under way leave its Event, and takes back what was offered to Katalyst and the Node.
@@ -84,7 +85,8 @@ impl Task {
         drop(self.stop);
         self.plugins.shutdown().await;
         if timeout(STOP_PATIENCE, self.rounds).await.is_err() {
-            tracing::warn!("stopping without waiting any longer for the API server");
+            let advice = if self.advertises { ". Run `numawatch unadvertise` if no agent will follow" } else { "" };
+            tracing::warn!("stopping without waiting any longer for the API server{advice}");
         }
     }
 }
