@@ -152,19 +152,19 @@ def report() -> Bounds:
         for number in range(10_000 // PODS_PER_NAMESPACE):
             cluster.api.delete(f"/apis/apps/v1/namespaces/team-{number}/replicasets")
         ownerless = measure(cluster, "10,000 pods, each its own controller", "report")
-        measure(cluster, "The same", "report", "-o", "yaml")
+        as_yaml = measure(cluster, "The same", "report", "-o", "yaml")
     with new_cluster() as cluster:
         add_pods(cluster, 1_000)
         small = measure(cluster, "1,000 pods", "report")
     for cost, pods in ((large, 10_000), (ownerless, 10_000), (small, 1_000)):
         assert sum(top["PodCount"] for top in json.loads(cost.output)["Controllers"]) == pods
     ratio = large.cpu_seconds / small.cpu_seconds
-    peak = max(large.peak_mib, ownerless.peak_mib)
+    peak = max(large.peak_mib, ownerless.peak_mib, as_yaml.peak_mib)
     more, more_pages = large.requests - small.requests, pages(10_000) - pages(1_000)
     return {
         f"ten times the pods take {ratio:.1f} times the CPU, at most 12": ratio <= 12,
         f"they take {more} more requests, for {more_pages} more pages": more == more_pages,
-        f"the JSON report's memory peaks at {peak:.0f} MiB, under 150": peak < 150,
+        f"the report's memory peaks at {peak:.0f} MiB, under 150": peak < 150,
     }
 
 

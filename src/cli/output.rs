@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use anyhow::Context;
 use serde::Serialize;
+use serde_transcode::Transcoder;
 
 use crate::text;
 
@@ -33,14 +34,16 @@ impl Format {
         Ok(match self {
             Self::Table => for_people(),
             Self::Json => serde_json::to_string_pretty(data)? + "\n",
-            Self::Yaml => yaml(&serde_json::to_value(data)?)?,
+            Self::Yaml => yaml(data)?,
         })
     }
 }
 
-/// Takes a `Value`, so that the binary holds one YAML writer and not one for each type.
-pub(crate) fn yaml(value: &serde_json::Value) -> anyhow::Result<String> {
-    Ok(serde_saphyr::to_string(value)?)
+/// Goes by way of JSON text, so that the binary holds one YAML writer and not one for each type.
+pub(crate) fn yaml(data: &impl Serialize) -> anyhow::Result<String> {
+    let json = serde_json::to_string(data)?;
+    let mut reader = serde_json::Deserializer::from_str(&json);
+    Ok(serde_saphyr::to_string(&Transcoder::new(&mut reader))?)
 }
 
 /// A reader that has seen enough, like `head`, is no error.
@@ -68,4 +71,34 @@ pub(super) fn fail(error: &dyn std::error::Error) {
 fn say(level: &str, message: &str) {
     // With standard error gone there is no one left to tell.
     let _ = writeln!(io::stderr(), "{level}: {}", text::printable(message));
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::Value;
+
+    use super::*;
+
+    fn any_value() -> impl Strategy<Value = Value> {
+        let text = || prop_oneof!["[a-z0-9:#. \n-]{0,6}", "yes|null|~|1e3|0x1f|<<"];
+        let fraction = (0.0..1.0).prop_map_into();
+        let leaf = prop_oneof![Just(Value::Null), any::<i64>().prop_map_into(), fraction, text().prop_map_into()];
+        leaf.prop_recursive(4, 24, 3, move |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..3).prop_map_into(),
+                prop::collection::vec((text(), inner), 0..3).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn yaml_reads_back_as_the_json_does(value in any_value()) {
+            let text = yaml(&value).unwrap();
+            prop_assert_eq!(serde_saphyr::from_str::<Value>(&text).unwrap(), value, "{}", text);
+        }
+    }
 }
