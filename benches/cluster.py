@@ -22,7 +22,7 @@ from report_seed import owner_reference
 
 PAGE = 500
 REPLICAS, PODS_PER_NODE, PODS_PER_NAMESPACE = 9, 50, 100
-RUNS = 3
+RUNS = 7
 QUIET = {"NUMAWATCH_QUIET": "true"}
 USER = "system:serviceaccount:default:bench"
 
@@ -59,8 +59,12 @@ def measure_once(cluster: Cluster, *arguments: str) -> Cost:
 
 
 def measure(cluster: Cluster, size: str, *arguments: str) -> Cost:
+    return median([measure_once(cluster, *arguments) for _ in range(RUNS)], size, *arguments)
+
+
+def median(runs: Iterable[Cost], size: str, *arguments: str) -> Cost:
     """Prints and returns the run with the median CPU time."""
-    cost = sorted(measure_once(cluster, *arguments) for _ in range(RUNS))[RUNS // 2]
+    cost = sorted(runs)[RUNS // 2]
     times = f"{cost.cpu_seconds:.2f} s | {cost.wall_seconds:.2f} s"
     row = f"`{' '.join(arguments)}` | {size} | {times} | {cost.peak_mib:.0f} MiB | {cost.requests}"
     print(f"| {row} |", flush=True)
@@ -146,16 +150,17 @@ def pages(pods: int) -> int:
 
 
 def report() -> Bounds:
-    with new_cluster() as cluster:
+    with new_cluster() as cluster, new_cluster() as little:
         add_pods(cluster, 10_000)
-        large = measure(cluster, "10,000 pods", "report")
+        add_pods(little, 1_000)
+        # In turns, since the host's speed drifts by more than the bound allows.
+        turns = [[measure_once(each, "report") for each in (little, cluster)] for _ in range(RUNS)]
+        small = median([run for run, _ in turns], "1,000 pods", "report")
+        large = median([run for _, run in turns], "10,000 pods", "report")
         for number in range(10_000 // PODS_PER_NAMESPACE):
             cluster.api.delete(f"/apis/apps/v1/namespaces/team-{number}/replicasets")
         ownerless = measure(cluster, "10,000 pods, each its own controller", "report")
         as_yaml = measure(cluster, "The same", "report", "-o", "yaml")
-    with new_cluster() as cluster:
-        add_pods(cluster, 1_000)
-        small = measure(cluster, "1,000 pods", "report")
     for cost, pods in ((large, 10_000), (ownerless, 10_000), (small, 1_000)):
         assert sum(top["PodCount"] for top in json.loads(cost.output)["Controllers"]) == pods
     ratio = large.cpu_seconds / small.cpu_seconds
