@@ -18,6 +18,9 @@ use crate::eviction::reclaimed::request;
 use crate::eviction::usage::total;
 use crate::eviction::{Lent, Names, Settings, Survey};
 
+/// That command acts on every Node.
+pub(super) const IF_LEFT_ADVERTISED: &str = "If you are removing all agents, run `numawatch unadvertise`";
+
 pub(super) struct Advertiser {
     cluster: ClusterView,
     node_name: String,
@@ -65,7 +68,7 @@ impl Advertiser {
     pub(super) async fn stop(self) {
         match withdraw(&self.cluster.api, &self.node_name, &self.settings.policy.names).await {
             Ok(()) => info!("withdrew the reclaimed resources"),
-            Err(error) => warn!("cannot withdraw the reclaimed resources; run `numawatch unadvertise`: {error}"),
+            Err(error) => warn!("cannot withdraw the reclaimed resources: {error}. {IF_LEFT_ADVERTISED}"),
         }
     }
 

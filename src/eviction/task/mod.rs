@@ -76,7 +76,8 @@ impl Task {
             judges,
             outlook,
         };
-        let ((stop, stopped), advertises) = (oneshot::channel(), rounds.advertiser.is_some());
+        let advertises = rounds.advertiser.is_some();
+        let (stop, stopped) = oneshot::channel();
         Ok(Self { stop, rounds: tokio::spawn(rounds.run(stopped)), plugins, advertises })
     }
 
@@ -85,8 +86,8 @@ impl Task {
         drop(self.stop);
         self.plugins.shutdown().await;
         if timeout(STOP_PATIENCE, self.rounds).await.is_err() {
-            let advice = if self.advertises { ". Run `numawatch unadvertise` if no agent will follow" } else { "" };
-            tracing::warn!("stopping without waiting any longer for the API server{advice}");
+            let advice = if self.advertises { advertiser::IF_LEFT_ADVERTISED } else { "" };
+            tracing::warn!("stopping without waiting any longer for the API server. {advice}");
         }
     }
 }
