@@ -25,7 +25,7 @@ pub(super) const SECOND_LOOK: Duration = Duration::from_millis(20);
 const LONGEST_DOUBT: Duration = Duration::from_millis(100);
 /// How long a pod that has just become doubtful is worth closer watching.
 const EAGER_SPELL: Duration = Duration::from_secs(2);
-/// How long a listed pod with no object is expected to go. A static pod with no mirror never does.
+/// How long after a pod came or went to watch for a listed pod with no object to go. A static pod with no mirror stays.
 const PARTING_SPELL: Duration = Duration::from_secs(30);
 /// One admission's file events all come within this time.
 const ONE_CHANGE: Duration = Duration::from_millis(100);

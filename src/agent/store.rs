@@ -25,6 +25,23 @@ enum Stored {
     Present(Arc<Nrt>),
 }
 
+/// When a patch was last forbidden although an update was not.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct PatchRefusal(Option<Instant>);
+
+impl PatchRefusal {
+    fn stands(self, now: Instant) -> bool {
+        self.0.is_some_and(|at| now < at + PATCH_RETRY)
+    }
+
+    /// An update has worked in a patch's place. Unless the old refusal stood, that patch was tried.
+    fn confirm(&mut self, now: Instant) {
+        if !self.stands(now) {
+            self.0 = Some(now);
+        }
+    }
+}
+
 pub(super) struct Store {
     api: Api,
     path: String,
@@ -32,8 +49,7 @@ pub(super) struct Store {
     stored: Stored,
     /// When the API server last told us directly what it has.
     confirmed_at: Instant,
-    /// When a patch was last forbidden although an update was not.
-    patch_refused_at: Option<Instant>,
+    patch_refusal: PatchRefusal,
 }
 
 impl Store {
@@ -45,7 +61,7 @@ impl Store {
             mirror,
             stored: Stored::Unknown,
             confirmed_at: Instant::now(),
-            patch_refused_at: None,
+            patch_refusal: PatchRefusal::default(),
         }
     }
 
@@ -57,7 +73,7 @@ impl Store {
     }
 
     pub(super) fn may_patch(&self) -> bool {
-        self.patch_refused_at.is_none()
+        self.patch_refusal.0.is_none()
     }
 
     pub(super) fn mirror(&self) -> tokio::sync::watch::Ref<'_, Mirror<Nrt>> {
@@ -153,17 +169,17 @@ impl Store {
     }
 
     async fn update(&mut self, patch: &Value) -> Result<Arc<Nrt>, ApiError> {
-        let refused_at = match self.patch_refused_at.filter(|at| at.elapsed() < PATCH_RETRY) {
-            Some(at) => at,
-            None => match self.api.patch(&self.path, patch).await {
-                Err(error) if error.is_forbidden() => Instant::now(),
-                other => return other.inspect(|_| self.patch_refused_at = None),
-            },
-        };
+        let now = Instant::now();
+        if !self.patch_refusal.stands(now) {
+            match self.api.patch(&self.path, patch).await {
+                Err(error) if error.is_forbidden() => {}
+                other => return other.inspect(|_| self.patch_refusal = PatchRefusal::default()),
+            }
+        }
         let replaced = self.replace(patch).await;
         match &replaced {
-            Ok(_) => self.patch_refused_at = Some(refused_at),
-            Err(error) if error.is_forbidden() => self.patch_refused_at = None,
+            Ok(_) => self.patch_refusal.confirm(now),
+            Err(error) if error.is_forbidden() => self.patch_refusal = PatchRefusal::default(),
             Err(_) => {}
         }
         replaced
@@ -174,5 +190,21 @@ impl Store {
         input::overlay(&mut object, patch.clone());
         input::drop_nulls(&mut object);
         self.api.put(&self.path, &object).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refused_patch_is_tried_again_however_many_updates_work_meanwhile() {
+        let (mut refusal, start) = (PatchRefusal::default(), Instant::now());
+        assert!(!refusal.stands(start));
+        refusal.confirm(start);
+        refusal.confirm(start + PATCH_RETRY / 2);
+        assert!(refusal.stands(start + PATCH_RETRY / 2) && !refusal.stands(start + PATCH_RETRY));
+        refusal.confirm(start + PATCH_RETRY);
+        assert!(refusal.stands(start + PATCH_RETRY));
     }
 }

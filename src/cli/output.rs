@@ -40,6 +40,7 @@ impl Format {
 }
 
 /// Goes by way of JSON text, so that the binary holds one YAML writer and not one for each type.
+/// A `Transcoder` panics if it is serialised twice; the test below shows that the writer never does so.
 pub(crate) fn yaml(data: &impl Serialize) -> anyhow::Result<String> {
     let json = serde_json::to_string(data)?;
     let mut reader = serde_json::Deserializer::from_str(&json);
@@ -81,7 +82,7 @@ mod tests {
     use super::*;
 
     fn any_value() -> impl Strategy<Value = Value> {
-        let text = || prop_oneof!["[a-z0-9:#. \n-]{0,6}", "yes|null|~|1e3|0x1f|<<"];
+        let text = || prop_oneof!["[a-z0-9:#. \n-]{0,6}", "yes|null|~|1e3|0x1f|<<", "[a-z \n]{1020,1030}"];
         let fraction = (0.0..1.0).prop_map_into();
         let leaf = prop_oneof![Just(Value::Null), any::<i64>().prop_map_into(), fraction, text().prop_map_into()];
         leaf.prop_recursive(4, 24, 3, move |inner| {

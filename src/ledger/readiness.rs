@@ -61,6 +61,7 @@ pub(crate) fn readiness(snapshot: &Snapshot, ledger: &Ledger, trust: Trust<'_>) 
 }
 
 /// The socket answers before the managers start, and no device plugin can register until they have.
+/// Only a static CPU or memory manager shows this.
 pub(crate) fn managers_are_starting(snapshot: &Snapshot) -> bool {
     missing_offer(snapshot, Trust::Proven).is_some()
 }

@@ -75,7 +75,8 @@ def test_flags_alone_are_found_by_configz(start_kubelet, start_agent, ipv6):
 
     wait_for_truth(agent)
     wait_equal(lambda: policy_and_scope(kubelet), ("restricted", "pod"))
-    assert agent.complaints() == []
+    # A slow first answer also leaves the configuration unknown for a moment.
+    assert agent.complaints("WARN(?!.*configuration was not found)") == []
 
 
 def test_configz_beats_a_file_that_flags_override(start_kubelet, start_agent):

@@ -65,6 +65,7 @@ def test_the_object_follows_pods_as_they_start_finish_and_are_deleted(
     shown = cluster.kubectl("get", "noderesourcetopology", kubelet.name, "--output=json")
     assert left(json.loads(shown.stdout)) == idle
     assert agent.complaints() == []
+    assert agent.metric("numawatch_errors_total", cause="kubelet_rate_limit") <= 2
 
 
 def test_kubectl_apply_k_installs_all_that_the_daemonsets_command_needs(

@@ -110,6 +110,7 @@ def test_it_takes_over_follows_pods_and_says_once_what_it_lost(
     wait_equal(lambda: exporter.conditions().get("Ready"), "True")
     assert exporter.get("/healthz")[0] == 200
     assert not exporter.complaints("cannot ask the kubelet")
+    wait_until(lambda: len(exporter.log_lines('(lost|regained)="configz"')) % 2 == 0, "configz")
     said = {loss: len(exporter.log_lines(loss)) for loss in LOSSES}
     assert said == {loss: int(loss in losses) for loss in LOSSES}
 
