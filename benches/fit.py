@@ -1,6 +1,6 @@
 """Times `fit` on partly used machines of 34 zones, under every policy. See docs/fit.md.
 
-cargo build --release && python3 benches/fit.py target/release/numawatch
+python3 benches/fit.py "$(release/static-binary)"
 """
 
 import itertools
