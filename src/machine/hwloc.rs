@@ -51,7 +51,7 @@ impl Hardware {
     }
 
     pub(crate) fn from_xml(path: &Path) -> anyhow::Result<Self> {
-        let xml = input::read_text(path, XML_LIMIT)?;
+        let xml = bare_topology(&input::read_text(path, XML_LIMIT)?);
         if nesting(&xml) > XML_DEPTH_LIMIT {
             Err(InputError::malformed(path, format!("nests more than {XML_DEPTH_LIMIT} levels deep")))?;
         }
@@ -125,6 +125,16 @@ fn builder() -> anyhow::Result<TopologyBuilder> {
     Ok(TopologyBuilder::new()
         .with_flags(BuildFlags::INCLUDE_DISALLOWED)?
         .with_io_type_filter(TypeFilter::KeepImportant)?)
+}
+
+/// Without its libxml2 plugin, hwloc takes no comments, no carriage returns and only the header that it writes.
+fn bare_topology(xml: &str) -> String {
+    let mut pieces = xml.split("<!--");
+    let before_comments = pieces.next();
+    let after_each = pieces.filter_map(|piece| piece.split_once("-->").map(|(_comment, rest)| rest));
+    let uncommented: String = before_comments.into_iter().chain(after_each).collect();
+    let start = uncommented.find("<topology").unwrap_or(0);
+    uncommented[start..].replace("\r\n", "\n").replace('\r', "\n")
 }
 
 fn nesting(xml: &str) -> usize {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::program::{Outcome, Scratch, TWO_SOCKETS, numawatch};
+use crate::program::{Outcome, Scratch, TWO_SOCKETS, numawatch, numawatch_with};
 
 const DEVICES: &str = " \
 0 0000:31:00.0 network 8086:1592 \
@@ -23,8 +23,9 @@ fn exported() -> String {
     fs::read_to_string(file).unwrap()
 }
 
+/// With hwloc's own parser, which is stricter than the libxml2 plugin that only some hosts have.
 fn import(xml: &str) -> Outcome {
-    numawatch(&["scan", "--from-xml", &Scratch::new().write("machine.xml", xml)])
+    numawatch_with(&[("HWLOC_LIBXML", "0")], &["scan", "--from-xml", &Scratch::new().write("machine.xml", xml)])
 }
 
 #[test]
@@ -49,10 +50,22 @@ fn an_exported_machine_reads_back_with_its_zones_and_devices() {
 }
 
 #[test]
-fn a_byte_order_mark_and_crlf_change_nothing() {
+fn files_as_people_save_them_read_alike() {
     let xml = exported();
-    let saved_on_windows = format!("\u{feff}{}", xml.replace('\n', "\r\n"));
-    assert_eq!(import(&saved_on_windows).text(), import(&xml).text());
+    let clean = import(&xml).text();
+    for saved in [
+        format!("\u{feff}{}", xml.replace('\n', "\r\n")),
+        format!("\n\n{xml}\n\n"),
+        xml.replace('\n', ""),
+        xml.replace('\n', " <!-- not a <topology> -->\n"),
+    ] {
+        assert_eq!(import(&saved).text(), clean);
+    }
+}
+
+#[test]
+fn deep_nesting_is_refused_even_with_closing_tags_in_comments() {
+    import(&format!("<topology>{}", "<object><!-- </object> -->".repeat(100_000))).fails_with(&["nests more than 64"]);
 }
 
 #[test]
