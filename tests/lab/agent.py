@@ -10,7 +10,7 @@ from lab.network import free_port
 from lab.node import Node
 from lab.process import Closing, Process
 from lab.programs import numawatch_binary
-from lab.waiting import TIMEOUT, stays
+from lab.waiting import TIMEOUT
 
 SLOW_HOST = "its configuration: it does not answer|over its rate limit"
 
@@ -60,12 +60,7 @@ class Daemon(Closing):
 
     def wait_for_quiet(self, seconds: float = 1.2) -> None:
         """Waits for a spell with no scan. The default outlasts the scans that follow a signal."""
-
-        def is_quiet() -> bool:
-            stays(self._scans, self._scans(), seconds)
-            return True
-
-        self.process.wait_until(is_quiet, "a spell with no scan")
+        self.process.wait_until_still(self._scans, seconds, "a spell with no scan")
 
     def wait_for_nrt(self) -> Json:
         return self.process.wait_until(self.node.nrt, "the first object")

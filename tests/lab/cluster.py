@@ -137,8 +137,12 @@ class Cluster(Closing):
         self.api.apply_file(RBAC_FILE)
         self.api.apply_file(POLICY_FILE)
         write = {"verb": "patch", "group": NRTS.split("/")[2], "resource": NRTS.split("/")[-1]}
-        review = {"spec": {"user": AGENT_USER, "resourceAttributes": write}}
-        wait_until(lambda: self.api.post(REVIEWS, review)["status"]["allowed"], "the role to apply")
+        wait_until(lambda: self.allows(AGENT_USER, write), "the role to apply")
+
+    def allows(self, user: str, request: Json) -> bool:
+        """The server's present verdict on these `resourceAttributes`, which trails a new role."""
+        review = {"spec": {"user": user, "resourceAttributes": request}}
+        return bool(self.api.post(REVIEWS, review)["status"]["allowed"])
 
     @contextmanager
     def garbage_collector(self) -> Iterator[None]:

@@ -19,7 +19,6 @@ from lab.node import DEFAULT_MACHINE, DEFAULT_NAME, Node, numa_config, overridde
 from lab.process import Process
 from lab.programs import program
 from lab.runtime import SERVICES, Runtime
-from lab.waiting import stays
 
 CPU_CHECKPOINT = "cpu_manager_state"
 MEMORY_CHECKPOINT = "memory_manager_state"
@@ -114,11 +113,7 @@ class Kubelet(Node):
         def saved() -> list[Json]:
             return [self.checkpoint(CPU_CHECKPOINT), self.checkpoint(MEMORY_CHECKPOINT)]
 
-        def are_still() -> bool:
-            stays(saved, saved(), seconds=1)
-            return True
-
-        self.process.wait_until(are_still, "the checkpoints to stay the same")
+        self.process.wait_until_still(saved, seconds=1, what="the checkpoints to stay the same")
 
     def create(self, pod: Json) -> Json:
         """Creates the pod on this node, and returns at once."""

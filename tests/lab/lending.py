@@ -76,9 +76,7 @@ def chart_rights(cluster: Cluster, **eviction: object) -> Iterator[None]:
 def _wait_for_right(cluster: Cluster, rule: Json) -> None:
     resource, _, subresource = rule["resources"][0].partition("/")
     asked = {"verb": rule["verbs"][0], "resource": resource, "subresource": subresource}
-    spec = {"user": AGENT_USER, "resourceAttributes": asked | {"namespace": "default"}}
-    path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
-    wait_until(lambda: cluster.api.post(path, {"spec": spec})["status"]["allowed"], str(rule))
+    wait_until(lambda: cluster.allows(AGENT_USER, asked | {"namespace": "default"}), str(rule))
 
 
 class Usage:

@@ -27,7 +27,6 @@ RTE_CONFIG = "/etc/resource-topology-exporter/config.yaml"
 RTE_SECRET = "/etc/secrets/rte"
 NFD_CONFIG = "/etc/kubernetes/node-feature-discovery/nfd-topology-updater.conf"
 RBAC = "rbac.authorization.k8s.io"
-REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 NRT = "noderesourcetopologies.topology.node.k8s.io"
 CRD = "customresourcedefinitions.apiextensions.k8s.io"
 
@@ -209,11 +208,7 @@ class Exporter(Daemon):
         self._grant("ClusterRole", {"name": self.setup.name}, rights)
         resource, _, group = NRT.partition(".")
         request = {"verb": "create", "group": group, "resource": resource}
-        review = {"spec": {"user": self.user, "resourceAttributes": request}}
-        wait_equal(
-            lambda: self.node.api.post(REVIEWS, review)["status"]["allowed"],
-            "create" in rights[NRT],
-        )
+        wait_equal(lambda: self.node.cluster.allows(self.user, request), "create" in rights[NRT])
 
     def connect(self) -> http.client.HTTPConnection:
         if not self.tls:

@@ -12,7 +12,7 @@ from types import TracebackType
 from typing import Self, TypeVar
 
 from lab.programs import environment
-from lab.waiting import TIMEOUT, wait_until
+from lab.waiting import TIMEOUT, stays, wait_until
 
 T = TypeVar("T")
 
@@ -139,6 +139,15 @@ class Process:
         except (TimeoutError, ChildProcessError) as error:
             error.add_note(f"--- {self.log_file.name}\n{self.tail()}")
             raise
+
+    def wait_until_still(self, probe: Callable[[], object], seconds: float, what: str) -> None:
+        """Waits for a spell of these seconds in which the probe's result does not change."""
+
+        def is_still() -> bool:
+            stays(probe, probe(), seconds)
+            return True
+
+        self.wait_until(is_still, what)
 
     def _group_is_gone(self) -> bool:
         try:
