@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod bad_input;
+mod golden;
 #[cfg(feature = "hwloc")]
 mod hwloc;
 mod program;

@@ -8,6 +8,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub const TWO_SOCKETS: &str = "sysfs-fixtures/two-sockets";
+/// A real kubelet's node with every part: pods, Node, checkpoints, configuration and cgroups.
+pub const FULL_SNAPSHOT: &str = "tests/data/snapshot-v1-full.json";
 
 pub struct Outcome {
     pub status: Option<i32>,
@@ -21,7 +23,8 @@ pub fn numawatch(arguments: &[&str]) -> Outcome {
 
 /// Nothing of the caller's environment gets through, so no test can find a real cluster.
 pub fn numawatch_with(variables: &[(&str, &str)], arguments: &[&str]) -> Outcome {
-    let output = Command::new(env!("CARGO_BIN_EXE_numawatch"))
+    let program = std::env::var_os("NUMAWATCH_BIN").unwrap_or(env!("CARGO_BIN_EXE_numawatch").into());
+    let output = Command::new(program)
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .env_clear()
         .env("KUBECONFIG", "/nonexistent")
