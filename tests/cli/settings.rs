@@ -68,6 +68,27 @@ fn one_file_serves_several_commands() {
     assert_eq!(scan("pollInterval: 10s\nlisten: ':9110'").json(), scan("").json());
 }
 
+/// A command checks each key and value of the file before it prints its help, which then shows them as defaults.
+#[test]
+fn a_config_file_of_version_0_1_opens_whole() {
+    for (command, default) in [
+        ("agent", "20s"),
+        ("scan", "published.yaml"),
+        ("capture", "node.json"),
+        ("fit", "batch/train"),
+        ("top", "pool=fast"),
+        ("doctor", "pool=fast"),
+        ("explain", "/host/proc"),
+        ("evict", "0.7"),
+        ("unadvertise", "example.com/spare-memory"),
+        ("report", "report.json"),
+    ] {
+        let help = numawatch_with(&[], &[command, "--config", "tests/data/config-0.1.yaml", "--help"]).text();
+
+        assert!(help.contains(&format!(" {default}]")), "{help}");
+    }
+}
+
 #[test]
 fn an_unknown_key_is_an_error_with_a_suggestion() {
     scan("fingerprintMetod: all").fails_with(&["numawatch.yaml", "`fingerprintMetod`", "`fingerprintMethod`"]);

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::program::{Scratch, TWO_SOCKETS, numawatch};
+use crate::program::{FULL_SNAPSHOT, Scratch, TWO_SOCKETS, in_repository, numawatch};
 
 fn object_from(source: &str) -> Value {
     numawatch(&["scan", "--from", source, "-o", "json"]).json()
@@ -23,16 +23,17 @@ fn a_snapshot_replays_as_its_source_however_it_was_saved() {
     }
 }
 
-/// The file is from a real kubelet and API server. It stands for what users have stored, so it must never be rewritten.
+/// The files are from a real kubelet and API server. They stand for what users have stored, so never rewrite them.
 #[test]
 fn a_version_1_snapshot_opens_whole() {
-    const FILE: &str = "tests/data/snapshot-v1.json";
-    let stored: Value = serde_json::from_slice(&std::fs::read(crate::program::in_repository(FILE)).unwrap()).unwrap();
+    for (file, free_cpus) in [("tests/data/snapshot-v1.json", ["1", "4"]), (FULL_SNAPSHOT, ["5", "2"])] {
+        let stored: Value = serde_json::from_slice(&std::fs::read(in_repository(file)).unwrap()).unwrap();
 
-    let object = object_from(FILE);
+        let object = object_from(file);
 
-    assert_eq!(numawatch(&["capture", "--from", FILE]).json(), stored);
-    assert_eq!([0, 1].map(|zone| &object["zones"][zone]["resources"][0]["available"]), ["1", "4"]);
+        assert_eq!(numawatch(&["capture", "--from", file]).json(), stored);
+        assert_eq!([0, 1].map(|zone| &object["zones"][zone]["resources"][0]["available"]), free_cpus);
+    }
 }
 
 #[test]
