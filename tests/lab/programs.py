@@ -19,17 +19,20 @@ def program(name: str) -> Path:
     return path
 
 
-@functools.cache
 def numawatch_binary() -> Path:
     """$NUMAWATCH_BIN, or else cargo's debug build."""
-    if given := os.environ.get("NUMAWATCH_BIN"):
-        path = Path(given).resolve()
-    else:
-        query = ["cargo", "metadata", "--format-version=1", "--no-deps", "--offline"]
-        metadata = json.loads(subprocess.check_output(query, cwd=REPOSITORY))
-        path = Path(metadata["target_directory"], "debug/numawatch")
+    given = os.environ.get("NUMAWATCH_BIN")
+    return Path(given).resolve(strict=True) if given else built("numawatch")
+
+
+@functools.cache
+def built(name: str) -> Path:
+    """A program of cargo's debug build."""
+    query = ["cargo", "metadata", "--format-version=1", "--no-deps", "--offline"]
+    metadata = json.loads(subprocess.check_output(query, cwd=REPOSITORY))
+    path = Path(metadata["target_directory"], "debug", name)
     if not path.exists():
-        raise FileNotFoundError(f"{path} is missing: run `cargo build`, or set NUMAWATCH_BIN")
+        raise FileNotFoundError(f"{path} is missing: run `cargo build --bins --examples`")
     return path
 
 
