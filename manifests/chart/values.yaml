@@ -32,6 +32,8 @@ resources:
   requests: {cpu: 5m, memory: 16Mi}
   limits: {memory: 128Mi}
 
+# Create the NodeResourceTopology CRD if the cluster has none. It is never changed or deleted.
+createCRD: true
 # Confine each agent's writes and evictions to its own node.
 admissionPolicy: true
 # For example {type: spc_t}, where SELinux is enforcing.

@@ -41,6 +41,7 @@ def test_the_charts_defaults_equal_the_plain_manifests():
     for item in chart.values():
         for label in HELMS_LABELS:
             item["metadata"].get("labels", {}).pop(label, None)
+        item["metadata"].get("annotations", {}).pop("helm.sh/resource-policy", None)
 
     assert chart == plain
 

@@ -8,6 +8,7 @@ from lab import (
     NRTS,
     ApiError,
     Cluster,
+    load_manifests,
     numawatch,
     pod,
     pod_path,
@@ -15,6 +16,7 @@ from lab import (
 )
 from lab.api import CRDS
 from lab.chart import helm_install, helm_uninstall, render
+from lab.cluster import CRD_FILE
 from lab.lending import RECLAIMED_CPU
 
 CRD = f"{CRDS}/noderesourcetopologies.topology.node.k8s.io"
@@ -26,7 +28,15 @@ VALUES = {
     "openShift": True,
     "report": {"enabled": True},
 }
-OTHER_EXPORTER = {"app.kubernetes.io/managed-by": "another-exporter"}
+
+
+def another_exporters_crd():
+    """Like NFD's, it also serves the older version."""
+    (crd,) = load_manifests(CRD_FILE)
+    (current,) = crd["spec"]["versions"]
+    del current["additionalPrinterColumns"]
+    crd["spec"]["versions"].insert(0, current | {"name": "v1alpha1", "storage": False})
+    return crd
 
 
 def topology(node):
@@ -53,8 +63,8 @@ def evict(api, name, namespace="batch"):
 def installed():
     """Another exporter's CRD is there first. The nodes are `mine` and `theirs`."""
     with Cluster() as cluster:
-        cluster.install_crd()
-        cluster.api.patch(CRD, {"metadata": {"labels": OTHER_EXPORTER}})
+        cluster.api.create(another_exporters_crd())
+        cluster.wait_for_crd()
         cluster.create_namespace("batch")
         for node in ("mine", "theirs"):
             cluster.api.create({"apiVersion": "v1", "kind": "Node", "metadata": {"name": node}})
@@ -141,14 +151,17 @@ def test_an_existing_crd_is_left_alone_by_install_upgrade_and_uninstall(installe
     helm_uninstall(installed)
 
     assert installed.api.items("/apis/apps/v1/daemonsets") == []
-    assert installed.api.get(CRD)["metadata"]["labels"] == OTHER_EXPORTER
+    assert installed.api.get(CRD)["spec"]["versions"] == another_exporters_crd()["spec"]["versions"]
     assert installed.nrt("theirs")
 
 
-def test_a_crd_that_the_chart_brought_outlives_it_too(installed):
+@pytest.mark.parametrize("is_upgraded", [False, True])
+def test_a_crd_that_the_chart_brought_outlives_it_too(installed, is_upgraded):
     installed.remove_crd()
 
     helm_install(installed)
+    if is_upgraded:
+        helm_install(installed)
     helm_uninstall(installed)
 
     assert "deletionTimestamp" not in installed.api.get(CRD)["metadata"]

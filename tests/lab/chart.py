@@ -32,7 +32,7 @@ def helm(
 
 def render(values: Json | None = None) -> dict[str, Json]:
     """The chart's objects, its CRD included, by `Kind/name`."""
-    text = helm("template", *RELEASE, CHART, "--include-crds", values=values).stdout
+    text = helm("template", *RELEASE, CHART, values=values).stdout
     return by_name(text)
 
 
