@@ -200,8 +200,9 @@ def test_a_pod_that_is_rejected_halfway_never_shows(kubelet, settled_agent):
 
 
 def test_a_stopping_pod_holds_its_cpus_unless_it_is_forced_out(start_kubelet, start_agent):
-    # With this gate off, no file changes when a pod goes away.
-    kubelet = start_kubelet(config={"featureGates": {"DynamicResourceAllocation": False}})
+    kubelet = start_kubelet(start=False)
+    # With this gate off, no file changes when a pod goes away. From 1.35 it is locked.
+    kubelet.reset(config={"featureGates": {"DynamicResourceAllocation": kubelet.minor >= 35}})
     agent = start_agent(kubelet, NO_POLL)
     slow = container("app", {"cpu": 4, "memory": "1Gi"}, stop_seconds=600)
     kubelet.run(pod("slow", slow, spec={"terminationGracePeriodSeconds": 600}))
@@ -257,8 +258,9 @@ def test_memory_over_two_zones_is_charged_once(start_kubelet, start_agent):
 
 
 def test_a_finished_pod_that_an_older_kubelet_still_lists_holds_nothing(start_kubelet, start_agent):
-    gates = {"KubeletPodResourcesListUseActivePods": False}
-    kubelet = start_kubelet(config={"featureGates": gates})
+    kubelet = start_kubelet(start=False)
+    gates = {"KubeletPodResourcesListUseActivePods": False} if kubelet.minor >= 34 else {}
+    kubelet.reset(config={"featureGates": gates})
     start_agent(kubelet, NO_POLL)
     kubelet.run(guaranteed("job", cpu=4, memory="4Gi"))
     wait_equal(lambda: available(kubelet.nrt()), [3, 8])

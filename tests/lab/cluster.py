@@ -16,7 +16,7 @@ from lab.network import free_port, require_isolation
 from lab.pki import Authority
 from lab.pods import container, pod
 from lab.process import Closing, Process
-from lab.programs import REPOSITORY, program, run
+from lab.programs import REPOSITORY, THRIFTY_GO, program, run
 from lab.waiting import wait_until
 
 CRD_FILE = REPOSITORY / "manifests/crd.yaml"
@@ -72,12 +72,12 @@ class Cluster(Closing):
         self._reset_at = 0.0
 
         etcd_url = f"http://127.0.0.1:{free_port()}"
-        self.etcd = Process(self.dir / "etcd.log", self._etcd_command(etcd_url))
+        self.etcd = Process(self.dir / "etcd.log", self._etcd_command(etcd_url), THRIFTY_GO)
         if not controllers:
             # This admission plugin waits for accounts that a controller makes.
             flags = ["--disable-admission-plugins=ServiceAccount", *flags]
         self.apiserver = Process(
-            self.dir / "apiserver.log", [*self._apiserver_command(etcd_url), *flags]
+            self.dir / "apiserver.log", [*self._apiserver_command(etcd_url), *flags], THRIFTY_GO
         )
         self.cleanup.callback(self.etcd.kill)
         self.cleanup.callback(self.apiserver.kill)

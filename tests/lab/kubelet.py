@@ -2,10 +2,12 @@
 
 import copy
 import json
+import re
 import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import ClassVar
 
 import yaml
 
@@ -17,13 +19,14 @@ from lab.machine import Device, Machine
 from lab.network import node_address
 from lab.node import DEFAULT_MACHINE, DEFAULT_NAME, Node, numa_config, overridden
 from lab.process import Process
-from lab.programs import program
+from lab.programs import THRIFTY_GO, program, run
 from lab.runtime import SERVICES, Runtime
 
 CPU_CHECKPOINT = "cpu_manager_state"
 MEMORY_CHECKPOINT = "memory_manager_state"
 DEVICE_CHECKPOINT = "device-plugins/kubelet_internal_checkpoint"
 PORT = 10250
+RESIZING_LOCKED_FROM = 35
 
 
 class Kubelet(Node):
@@ -32,6 +35,8 @@ class Kubelet(Node):
     `config` replaces top-level KubeletConfiguration fields, and None removes one. It is written
     to `config_file` in `dir`, which the kubelet sees as /var/lib/kubelet.
     """
+
+    _minor: ClassVar[int | None] = None
 
     def __init__(
         self,
@@ -51,7 +56,8 @@ class Kubelet(Node):
         self.static_pods = self.dir / "manifests"
         self.plugins: dict[str, DevicePlugin] = {}
         self.runtime = Runtime(self.dir)
-        self.process = Process(self.root / "kubelet.log", [*self._command(config_file), *flags])
+        command = [*self._command(config_file), *flags]
+        self.process = Process(self.root / "kubelet.log", command, THRIFTY_GO)
         self.cleanup.callback(rpc.Server(self.root / "cri.sock", self.runtime, *SERVICES).stop)
         self.cleanup.callback(self.runtime.forwarder.stop)
         # A container that is slow to stop would keep a thread, and so Python, from ending.
@@ -62,6 +68,14 @@ class Kubelet(Node):
             self._prepare(config)
             if start:
                 self.start()
+
+    @property
+    def minor(self) -> int:
+        """34 for Kubernetes 1.34."""
+        if Kubelet._minor is None:
+            answer = run(*self._confined(), "--version").stdout
+            Kubelet._minor = int(re.findall(r"v1\.(\d+)", answer)[0])
+        return Kubelet._minor
 
     def start(self, wait: bool = True) -> None:
         """Starts it, or starts it again after `process.stop()` or `process.kill()`."""
@@ -153,6 +167,17 @@ class Kubelet(Node):
         self.api.delete(path, grace)
         self.process.wait_until(lambda: not self.api.find(path), f"{path} to go")
 
+    def resize(self, name: str, container: str, resources: Json) -> None:
+        """Asks for it, and returns at once. If granted for a running container, it crashes."""
+        change = {"spec": {"containers": [{"name": container, "resources": resources}]}}
+        strategic = "application/strategic-merge-patch+json"
+        self.api.request("PATCH", f"{pod_path(name)}/resize", change, strategic)
+
+    def pending_resize(self, name: str) -> str | None:
+        """`Deferred` or `Infeasible`, while the kubelet has not granted what the spec asks."""
+        conditions = self.api.get(pod_path(name))["status"].get("conditions", [])
+        return next((c["reason"] for c in conditions if c["type"] == "PodResizePending"), None)
+
     def clear(self) -> None:
         """Forces out every pod but the agent's, and waits until their resources are free."""
         self._delete_workloads(grace=0)
@@ -170,10 +195,12 @@ class Kubelet(Node):
 
         return self.process.wait_until(reached, f"{name} to be {' or '.join(phases)}")
 
+    def _confined(self) -> list[str | Path]:
+        return [sys.executable, "-I", "-S", confine.__file__, self.root, program("kubelet")]
+
     def _command(self, config_file: str) -> list[str | Path]:
         return [
-            *(sys.executable, "-I", "-S", confine.__file__, self.root),
-            program("kubelet"),
+            *self._confined(),
             f"--config={confine.KUBELET_DIR}/{config_file}",
             f"--kubeconfig={self.cluster.kubeconfig}",
             f"--hostname-override={self.name}",
@@ -211,9 +238,11 @@ class Kubelet(Node):
             self.add_devices([d for d in self.machine.devices if d.resource == resource])
 
     def _write_config(self, config: Json) -> None:
-        # Without pod cgroups a resize crashes the kubelet, and a deleted pod can look resized.
-        gates = {"InPlacePodVerticalScaling": False} | config.get("featureGates", {})
-        config = config | {"featureGates": gates}
+        # Without pod cgroups, resizing a running container crashes the kubelet. So can forcing a
+        # pod out, which makes it look resized, until the gate is locked.
+        if self.minor < RESIZING_LOCKED_FROM:
+            gates = {"InPlacePodVerticalScaling": False} | config.get("featureGates", {})
+            config = config | {"featureGates": gates}
         self.config = config
         dump = json.dumps if self.config_file.suffix == ".json" else yaml.safe_dump
         self.config_file.parent.mkdir(parents=True, exist_ok=True)

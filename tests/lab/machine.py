@@ -43,6 +43,7 @@ class Zone:
     socket: int | None = None
     """By default each zone is a socket."""
     l3_groups: int = 1
+    """How many L3 caches its cores are split over. With 0 it shares its socket's."""
 
 
 class Core(NamedTuple):
@@ -62,6 +63,8 @@ class Machine:
     devices: Sequence[Device] = ()
     distances: Sequence[Sequence[int]] | None = None
     """A row for each zone. By default 10 to itself, 12 within a socket and 21 across."""
+    l3_ids: Sequence[int] = range(1024)
+    """The sysfs ID of each L3 cache, in order of CPU."""
 
     @classmethod
     def uniform(
@@ -74,12 +77,13 @@ class Machine:
         nics: int = 2,
         threads: int = 1,
         zones_per_socket: int = 1,
+        l3_groups: int = 1,
     ) -> Self:
         """Equal zones, given by their number or by their node IDs. Amounts are per zone."""
         ids = range(zones) if isinstance(zones, int) else zones
         return cls(
             [
-                Zone(zone, cpus, memory, hugepages or {}, rank // zones_per_socket)
+                Zone(zone, cpus, memory, hugepages or {}, rank // zones_per_socket, l3_groups)
                 for rank, zone in enumerate(ids)
             ],
             threads,
@@ -95,7 +99,8 @@ class Machine:
             for n in range(count):
                 core_id = sum(core.socket == socket for core in cores)
                 cpus = tuple(range(len(cores), total * self.threads, total))
-                l3_group = (zone.id, n * zone.l3_groups // count)
+                own_cache = (zone.id, n * zone.l3_groups // count)
+                l3_group = own_cache if zone.l3_groups else (-1, socket)
                 cores.append(Core(zone.id, socket, core_id, l3_group, cpus))
         return cores
 
@@ -115,8 +120,8 @@ class Machine:
         """Replaces `root`/sys and `root`/proc."""
         for folder in ("sys", "proc"):
             shutil.rmtree(root / folder, ignore_errors=True)
-        for folder in ("sys/fs/cgroup", "sys/block", "sys/class/net", "sys/bus/node/devices"):
-            (root / folder).mkdir(parents=True)
+        for folder in ("fs/cgroup", "block", "class/net", "bus/node/devices", "module"):
+            (root / "sys" / folder).mkdir(parents=True)
         for name, content in (*self._node_files(), *self._cpu_files(), *self._proc_files()):
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_text(f"{content}\n")
@@ -156,7 +161,7 @@ class Machine:
 
     def _cpu_files(self) -> Iterator[tuple[str, object]]:
         cpus = "sys/devices/system/cpu"
-        l3_groups = sorted({core.l3_group for core in self.cores})
+        l3_groups = list(dict.fromkeys(core.l3_group for core in self.cores))
         for state in ("online", "possible", "present"):
             yield f"{cpus}/{state}", id_list(cpus_in(self.cores))
         for core in self.cores:
@@ -172,7 +177,7 @@ class Machine:
                 "topology/core_cpus_list": id_list(core.cpus),
                 "topology/core_siblings": id_mask(package),
                 "topology/package_cpus": id_mask(package),
-                "cache/index3/id": l3_groups.index(core.l3_group),
+                "cache/index3/id": self.l3_ids[l3_groups.index(core.l3_group)],
                 "cache/index3/level": 3,
                 "cache/index3/type": "Unified",
                 "cache/index3/size": "32768K",

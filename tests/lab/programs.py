@@ -9,11 +9,14 @@ from pathlib import Path
 REPOSITORY = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("NUMAWATCH_LAB_CACHE") or Path.home() / ".cache/numawatch-lab")
 K8S_BIN = Path(os.environ.get("NUMAWATCH_K8S_BIN") or CACHE / "k8s/bin").resolve()
+THRIFTY_GO = {"GOGC": "300"}
+"""For Kubernetes' own programs: they collect garbage less often, which saves the tests CPU."""
 
 
 def program(name: str) -> Path:
     """etcd, kubectl, or another of Kubernetes' programs."""
-    path = K8S_BIN / name
+    own_kubelet = os.environ.get("NUMAWATCH_KUBELET") if name == "kubelet" else None
+    path = Path(own_kubelet).resolve() if own_kubelet else K8S_BIN / name
     if not path.exists():
         raise FileNotFoundError(f"{path} is missing: `tests/run install` installs it")
     return path
