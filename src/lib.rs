@@ -2,41 +2,26 @@
 //!
 //! Most people want the `numawatch` program. This library offers its scan to other programs: start at [`Scanner`].
 
-mod admission;
 mod agent;
-mod cgroup;
+mod base;
 mod cli;
-mod cluster;
-mod diagnosis;
-mod dropin;
-mod error;
-mod eviction;
-mod input;
-mod kubelet;
-mod ledger;
-mod machine;
-mod manifest;
-mod nrt;
-pub mod pressure;
-mod reader;
+mod decide;
+mod model;
+mod report;
 mod scanner;
-mod snapshot;
+mod sources;
 #[cfg(test)]
 mod testing;
-mod text;
-mod units;
-mod usage;
-mod whole_file;
-mod workloads;
 
+pub use base::units::{CpuListError, CpuSet, NodeId};
 #[doc(hidden)]
 pub use cli::main;
-pub use error::Error;
-pub use kubelet::{
+pub use decide::ledger::Counts;
+pub use decide::nrt::FingerprintMethod;
+pub use decide::pressure;
+pub use scanner::{Scan, Scanner, Zone};
+pub use sources::error::Error;
+pub use sources::host::machine::{Machine, NumaNode};
+pub use sources::kubelet::{
     Devices, KubeletClient, ListedContainer, ListedPod, MemoryBlock, PodName, PodResourcesSource, Resources,
 };
-pub use ledger::Counts;
-pub use machine::{Machine, NumaNode};
-pub use nrt::FingerprintMethod;
-pub use scanner::{Scan, Scanner, Zone};
-pub use units::{CpuListError, CpuSet, NodeId};

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::Error;
-use crate::kubelet::{KubeletClient, KubeletConfig, KubeletPaths, PodResourcesSource};
-use crate::ledger::{self, Counts, Ledger, Trust};
-use crate::machine::Machine;
-use crate::nrt::{self, Exclusion, FingerprintMethod, Nrt, names};
-use crate::reader::{Depth, MachineSource, Reader, default_node_name};
-use crate::units::{CpuSet, NodeId};
+use crate::base::units::{CpuSet, NodeId};
+use crate::decide::ledger::{self, Counts, Ledger, Trust};
+use crate::decide::nrt::{self, Exclusion, FingerprintMethod, Nrt, names};
+use crate::sources::host::machine::Machine;
+use crate::sources::kubelet::{KubeletClient, KubeletConfig, KubeletPaths, PodResourcesSource};
+use crate::sources::node::reader::{Depth, MachineSource, Reader, default_node_name};
 
 /// Reads a node's zones, as `numawatch scan` does without a cluster connection.
 ///

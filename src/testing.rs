@@ -6,11 +6,11 @@ use proptest::test_runner::{Config, RngSeed};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::cluster::Pod;
-use crate::kubelet::{ListedContainer, ListedPod, MemoryBlock, PodName, Resources};
-use crate::machine::{Machine, NumaNode};
-use crate::snapshot::{self, Snapshot};
-use crate::units::{MEMORY, NodeId};
+use crate::base::units::{MEMORY, NodeId};
+use crate::model::snapshot::{self, Snapshot};
+use crate::sources::cluster::Pod;
+use crate::sources::host::machine::{Machine, NumaNode};
+use crate::sources::kubelet::{ListedContainer, ListedPod, MemoryBlock, PodName, Resources};
 
 pub(crate) const GI: u64 = 1 << 30;
 

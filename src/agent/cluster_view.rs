@@ -5,8 +5,8 @@ use std::sync::Arc;
 use tokio::sync::watch::Receiver;
 
 use super::trouble::{Area, Troubles};
-use crate::cluster::{Api, ApiError, Mirror, Node, Pod};
-use crate::reader::Depth;
+use crate::sources::cluster::{Api, ApiError, Mirror, Node, Pod};
+use crate::sources::node::reader::Depth;
 
 #[derive(Clone)]
 pub(crate) struct ClusterView {

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::schedule::Wake;
-use crate::cluster::OwnerReference;
-use crate::nrt::{Attribute, Nrt, names};
-use crate::units::{NodeId, format_duration};
+use crate::base::units::{NodeId, format_duration};
+use crate::decide::nrt::{Attribute, Nrt, names};
+use crate::sources::cluster::OwnerReference;
 
 const DIGEST: &str = "numawatch.io/digest";
 /// RTE's names, so that what reads its timing reads ours.
@@ -103,15 +103,15 @@ pub(super) mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::input::{drop_nulls, overlay};
-    use crate::ledger::Ledger;
-    use crate::snapshot::Snapshot;
+    use crate::base::input::{drop_nulls, overlay};
+    use crate::decide::ledger::Ledger;
+    use crate::model::snapshot::Snapshot;
     use crate::testing::{base_node, parsed};
 
     const WAKE: Wake = Wake { since_last: Duration::from_secs(60), poll: None };
 
     pub(in crate::agent) fn draft(snapshot: &Snapshot, stored: Option<&Nrt>, keeps_timing: bool) -> Draft {
-        let object = crate::nrt::render(snapshot, &Ledger::of(snapshot), &Default::default()).object;
+        let object = crate::decide::nrt::render(snapshot, &Ledger::of(snapshot), &Default::default()).object;
         Draft::new(object, &ZoneAttributes::new(), None, stored, keeps_timing)
     }
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use futures_util::{FutureExt, StreamExt};
 use inotify::{EventMask, EventOwned, EventStream, Inotify, WatchMask};
 
-use crate::kubelet::KubeletPaths;
+use crate::sources::kubelet::KubeletPaths;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum FileEvent {

@@ -14,13 +14,13 @@ use super::publisher::{Outcome, PublishError, Publisher};
 use super::reading::Reading;
 use super::schedule::{Schedule, Wake};
 use super::{Area, Settings, Shared};
-use crate::cluster::Backoff;
-use crate::error::Cause;
-use crate::eviction::SupplyUpdate;
-use crate::kubelet::KubeletError;
-use crate::ledger::Finding;
-use crate::nrt::names;
-use crate::reader::Depth;
+use crate::decide::eviction::SupplyUpdate;
+use crate::decide::ledger::Finding;
+use crate::decide::nrt::names;
+use crate::sources::cluster::Backoff;
+use crate::sources::error::Cause;
+use crate::sources::kubelet::KubeletError;
+use crate::sources::node::reader::Depth;
 
 /// The poll while one of the signals is missing.
 const BLIND_POLL: Duration = Duration::from_secs(1);

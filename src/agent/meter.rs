@@ -8,8 +8,8 @@ use tokio::sync::Mutex;
 
 use super::metrics::{Labels, labels};
 use super::reading::Reading;
-use crate::cgroup::{Cgroups, Depth, Roots, Zones};
-use crate::input::InputError;
+use crate::base::input::InputError;
+use crate::sources::host::cgroup::{Cgroups, Depth, Roots, Zones};
 
 pub(crate) struct Meter {
     roots: Roots,

@@ -11,8 +11,8 @@ use prometheus_client::registry::Registry;
 use super::reading::Reading;
 use super::server::Audience;
 use super::{Shared, Wake, meter};
-use crate::cgroup::Zones;
-use crate::ledger::Counts;
+use crate::decide::ledger::Counts;
+use crate::sources::host::cgroup::Zones;
 
 pub(crate) type Labels = Vec<(&'static str, String)>;
 
@@ -160,7 +160,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::ledger::Ledger;
+    use crate::decide::ledger::Ledger;
     use crate::testing::{base_node, cpus};
 
     #[test]

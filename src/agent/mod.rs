@@ -17,6 +17,7 @@ pub(crate) mod server;
 mod state;
 pub(crate) mod status_file;
 mod store;
+pub(crate) mod tasks;
 mod trouble;
 
 use std::net::SocketAddr;
@@ -38,11 +39,11 @@ use server::Audience;
 pub(crate) use state::Shared;
 pub(crate) use trouble::Area;
 
-use crate::cgroup::Roots;
-use crate::cluster::{Api, OwnerReference};
-use crate::eviction;
-use crate::kubelet::{ConfigLocator, KubeletPaths};
-use crate::nrt::{self, Nrt};
+use crate::decide::eviction;
+use crate::decide::nrt::{self, Nrt};
+use crate::sources::cluster::{Api, OwnerReference};
+use crate::sources::host::cgroup::Roots;
+use crate::sources::kubelet::{ConfigLocator, KubeletPaths};
 
 pub(crate) const DEFAULT_POLL: Duration = Duration::from_secs(15);
 
@@ -91,7 +92,7 @@ pub(crate) async fn run(
     let shared = Arc::new(Shared::new(settings.poll_interval));
     let cluster = api.map(|api| ClusterView::follow(api, &settings.node_name));
     let eviction = cluster.as_ref().filter(|_| settings.eviction.is_on()).map(|cluster| {
-        eviction::Task::start(&settings.eviction, &settings.roots, &settings.node_name, cluster, &shared)
+        tasks::eviction::Task::start(&settings.eviction, &settings.roots, &settings.node_name, cluster, &shared)
     });
     let eviction = eviction.transpose()?;
     let work = async {

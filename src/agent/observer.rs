@@ -12,12 +12,12 @@ use super::reading::Reading;
 use super::schedule::FollowUps;
 use super::trouble::Troubles;
 use crate::Error;
-use crate::cluster::Pod;
-use crate::kubelet::KubeletClient;
-use crate::ledger::{self, Holder, Ledger, Standing, Trust};
-use crate::nrt;
-use crate::reader::{Depth, MachineSource, Reader};
-use crate::snapshot::Snapshot;
+use crate::decide::ledger::{self, Holder, Ledger, Standing, Trust};
+use crate::decide::nrt;
+use crate::model::snapshot::Snapshot;
+use crate::sources::cluster::Pod;
+use crate::sources::kubelet::KubeletClient;
+use crate::sources::node::reader::{Depth, MachineSource, Reader};
 
 /// How long after a doubtful reading to look again.
 pub(super) const SECOND_LOOK: Duration = Duration::from_millis(20);

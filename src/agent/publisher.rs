@@ -13,7 +13,7 @@ use super::schedule::Wake;
 use super::store::Store;
 use super::trouble::Troubles;
 use super::{Owner, Settings};
-use crate::cluster::{ApiError, Backoff, OwnerReference};
+use crate::sources::cluster::{ApiError, Backoff, OwnerReference};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Outcome {

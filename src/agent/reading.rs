@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::cluster::Pod;
-use crate::ledger::Ledger;
-use crate::nrt::{self, Rendered};
-use crate::snapshot::Snapshot;
+use crate::decide::ledger::Ledger;
+use crate::decide::nrt::{self, Rendered};
+use crate::model::snapshot::Snapshot;
+use crate::sources::cluster::Pod;
 
 /// A snapshot and all that follows from it.
 #[derive(Debug)]
@@ -78,7 +78,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::cluster::Phase;
+    use crate::sources::cluster::Phase;
     use crate::testing::{base_node, cpus, nothing, pod_object};
 
     fn one_pod() -> Snapshot {

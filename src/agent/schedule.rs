@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::reader::Depth;
+use crate::sources::node::reader::Depth;
 
 /// All clients of the socket share 100 calls a second with a burst of 10. We take under half, which also coalesces bursts.
 const READ_GAP: Duration = Duration::from_millis(25);

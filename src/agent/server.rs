@@ -17,7 +17,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 
 use super::{Meter, Shared, metrics};
-use crate::input::InputError;
+use crate::base::input::InputError;
 
 /// Together these bound what idle or slow clients can hold.
 const MOST_CONNECTIONS: usize = 128;

@@ -10,8 +10,8 @@ use super::metrics::{Metrics, Step, Tally};
 use super::reading::Reading;
 use super::schedule::Wake;
 use super::trouble::{Area, Troubles};
-use crate::eviction::{self, SupplyUpdate};
-use crate::nrt::Nrt;
+use crate::decide::eviction::SupplyUpdate;
+use crate::decide::nrt::Nrt;
 
 /// More than a round can take when both the kubelet and the API server time out.
 const LONGEST_ROUND: Duration = Duration::from_secs(120);
@@ -38,7 +38,7 @@ pub(crate) struct Shared {
     /// Setting this reads the node again and publishes the reclaimed supply. `None` publishes none.
     pub zone_attributes: watch::Sender<Option<SupplyUpdate>>,
     /// Set if eviction is on.
-    pub eviction: OnceLock<Arc<eviction::Metrics>>,
+    pub eviction: OnceLock<Arc<super::tasks::eviction::Metrics>>,
     pub troubles: Troubles,
     pub metrics: Metrics,
     pub tally: OnceLock<Box<dyn Tally>>,

@@ -8,8 +8,8 @@ use anyhow::Context;
 use super::Shared;
 use super::reading::Reading;
 use super::trouble::Area;
-use crate::nrt::fingerprint;
-use crate::whole_file;
+use crate::decide::nrt::fingerprint;
+use crate::sources::whole_file;
 
 /// Runs beside the main loop, so that a slow or full disk delays no publication. A failed write is tried again after each scan.
 pub(super) async fn keep_current(path: PathBuf, shared: Arc<Shared>) {

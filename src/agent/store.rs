@@ -9,9 +9,9 @@ use tokio::time::Instant;
 
 use super::draft::Draft;
 use super::schedule::Wake;
-use crate::cluster::{Api, ApiError, Mirror, POLL};
-use crate::input;
-use crate::nrt::Nrt;
+use crate::base::input;
+use crate::decide::nrt::Nrt;
+use crate::sources::cluster::{Api, ApiError, Mirror, POLL};
 
 /// How long the watch may trail our own write before its older version is taken for the truth, as after an etcd restore.
 const ECHO_PATIENCE: Duration = Duration::from_secs(5);

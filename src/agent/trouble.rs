@@ -8,8 +8,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tracing::{info, warn};
 
-use crate::ledger::Finding;
-use crate::text::printable;
+use crate::base::text::printable;
+use crate::decide::ledger::Finding;
 
 /// A fault changes its wording as it goes (reset, refused, starting). After the first, only one that stays is logged.
 const LASTING_WORDING: Duration = Duration::from_secs(1);

@@ -12,12 +12,13 @@ use tracing_subscriber::prelude::*;
 use super::args::{ClusterArgs, ObjectArgs};
 use super::node_args::NodeArgs;
 use super::output;
+use crate::agent::tasks::peer::Duties;
 use crate::agent::{self, Owner, Settings, Shared};
-use crate::cluster::{Api, DETAIL_PORT};
-use crate::dropin::Duties;
-use crate::eviction;
-use crate::nrt::Nrt;
-use crate::units::{format_duration, parse_duration};
+use crate::base::units::{format_duration, parse_duration};
+use crate::decide::eviction;
+use crate::decide::nrt::Nrt;
+use crate::sources::cluster::Api;
+use crate::sources::node::DETAIL_PORT;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {

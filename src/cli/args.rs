@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::cluster::Api;
-use crate::nrt::{self, Exclusion, FingerprintMethod, PodPattern};
+use crate::decide::nrt::{self, Exclusion, FingerprintMethod, PodPattern};
+use crate::sources::cluster::Api;
 
 /// kubectl's flags for finding a cluster.
 #[derive(Clone, Debug, clap::Args)]

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use super::node_args::SourceArgs;
 use super::output::Format;
-use crate::cgroup::Depth;
+use crate::sources::host::cgroup::Depth;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {

@@ -8,11 +8,13 @@ use serde::Serialize;
 use super::node_args::SourceArgs;
 use super::output::OutputArgs;
 use super::table::{Cell, Table, Terminal};
-use crate::cgroup::Depth;
-use crate::eviction::{Borrower, Judges, Lent, Plan, Policy, STUCK, Spared, Survey, Terms, Victim, describe, place};
-use crate::pressure::{Load, Met, Scope};
-use crate::text;
-use crate::units::NodeId;
+use crate::base::text;
+use crate::base::units::NodeId;
+use crate::decide::eviction::{
+    Borrower, Judges, Lent, Plan, Policy, STUCK, Spared, Survey, Terms, Victim, describe, place,
+};
+use crate::decide::pressure::{Load, Met, Scope};
+use crate::sources::host::cgroup::Depth;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {

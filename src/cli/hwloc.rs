@@ -5,15 +5,15 @@ use std::path::PathBuf;
 #[cfg(feature = "hwloc")]
 use {
     super::output,
-    crate::machine::hwloc::{Hardware, PciDevice},
-    crate::text,
+    crate::base::text,
+    crate::sources::host::machine::hwloc::{Hardware, PciDevice},
     anyhow::Context,
 };
 
 use super::node_args::SourceArgs;
 use super::table::Table;
-use crate::machine::Machine;
-use crate::snapshot::Snapshot;
+use crate::model::snapshot::Snapshot;
+use crate::sources::host::machine::Machine;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "With the hwloc feature")]

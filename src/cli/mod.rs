@@ -4,6 +4,7 @@ mod agent;
 mod args;
 mod capture;
 mod doctor;
+mod dropin;
 mod evict;
 mod explain;
 mod fit;
@@ -25,8 +26,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
 
-use crate::cluster;
-use crate::dropin::{Duties, Peer};
+use crate::agent::tasks::peer::{Duties, Peer};
+use crate::sources::cluster;
 
 /// Every command's status for "could not do it". 1 is left for an answer of "no".
 const FAILURE: u8 = 2;

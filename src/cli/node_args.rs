@@ -8,15 +8,15 @@ use anyhow::Context;
 
 use super::args::ClusterArgs;
 use super::output;
-use crate::cgroup::{self, Roots};
-use crate::cluster::{Api, Node, Pod, Watched};
-use crate::error::Cause;
-use crate::kubelet::{
+use crate::decide::ledger::{self, Ledger, Trust};
+use crate::model::snapshot::Snapshot;
+use crate::sources::cluster::{Api, Node, Pod, Watched};
+use crate::sources::error::Cause;
+use crate::sources::host::cgroup::{self, Roots};
+use crate::sources::kubelet::{
     ConfigLocator, Configz, ConfigzUse, KubeletClient, KubeletError, KubeletPaths, SavedReplies, Scope, TopologyPolicy,
 };
-use crate::ledger::{self, Ledger, Trust};
-use crate::reader::{Depth, MachineSource, Reader, default_node_name};
-use crate::snapshot::Snapshot;
+use crate::sources::node::reader::{Depth, MachineSource, Reader, default_node_name};
 
 const DEFAULT_KUBELET_DIR: &str = "/var/lib/kubelet";
 const SYSFS: &str = "/sys";

@@ -7,7 +7,7 @@ use anyhow::Context;
 use serde::Serialize;
 use serde_transcode::Transcoder;
 
-use crate::text;
+use crate::base::text;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {

@@ -10,9 +10,10 @@ use anyhow::Context;
 use super::args::ClusterArgs;
 use super::output::{self, Format};
 use super::table::{Cell, Table, Terminal};
-use crate::units::{CPU, MEMORY};
-use crate::workloads::{self, Controller, NodeSummary, Options, Progress, Report, Topology};
-use crate::{text, whole_file};
+use crate::base::text;
+use crate::base::units::{CPU, MEMORY};
+use crate::report::{self, Controller, NodeSummary, Options, Progress, Report, Topology};
+use crate::sources::whole_file;
 
 const ERASE_LINE: &str = "\r\x1b[K";
 
@@ -42,7 +43,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let api = args.cluster.connect().await?;
     let options = Options { namespace: args.cluster.namespace.as_deref(), with_zones: args.zones };
     let progress = Progress::default();
-    let collecting = workloads::collect(&api, &options, &progress);
+    let collecting = report::collect(&api, &options, &progress);
     let report = if args.quiet { collecting.await } else { with_progress(&progress, collecting).await }?;
     if !args.quiet {
         warn_of_gaps(&report, &options);

@@ -9,12 +9,12 @@ use super::node_args::SourceArgs;
 use super::output::OutputArgs;
 use super::scan_diff;
 use super::table::{Cell, Table, Terminal};
-use crate::ledger::Ledger;
-use crate::machine::Machine;
-use crate::nrt::{self, Nrt, names};
-use crate::snapshot::Snapshot;
-use crate::text;
-use crate::units::{CPU, CpuSet};
+use crate::base::text;
+use crate::base::units::{CPU, CpuSet};
+use crate::decide::ledger::Ledger;
+use crate::decide::nrt::{self, Nrt, names};
+use crate::model::snapshot::Snapshot;
+use crate::sources::host::machine::Machine;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {

@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 use super::args::ClusterArgs;
 use super::output::Format;
 use super::table::{Cell, Table, Terminal};
-use crate::dropin::diff::{self, Difference};
-use crate::input::{self, InputError, MIB};
-use crate::ledger::Ledger;
-use crate::nrt::{self, Nrt};
-use crate::snapshot::Snapshot;
-use crate::text;
+use crate::base::input::{self, InputError, MIB};
+use crate::base::text;
+use crate::decide::diff::{self, Difference};
+use crate::decide::ledger::Ledger;
+use crate::decide::nrt::{self, Nrt};
+use crate::model::snapshot::Snapshot;
 
 /// Room for the objects of a large cluster.
 const FILE_LIMIT: usize = 32 * MIB;

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use clap::{Arg, ArgAction, Command};
 use serde_json::Value;
 
-use crate::input::{self, InputError};
-use crate::text;
+use crate::base::input::{self, InputError};
+use crate::base::text;
 
 pub(super) const HELP: &str = "Any flag can also be set in the environment (--node-name as NUMAWATCH_NODE_NAME) \
                                or in the --config file (as nodeName).";

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use super::{output, settings};
-use crate::dropin::Peer;
+use crate::agent::tasks::peer::Peer;
 
 pub(super) fn run(peer: Peer, arguments: &[OsString]) -> anyhow::Result<ExitCode> {
     let launch = peer.launch(arguments)?;

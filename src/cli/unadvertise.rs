@@ -6,9 +6,10 @@ use anyhow::{Context, ensure};
 
 use super::args::ClusterArgs;
 use super::output;
-use crate::cluster::Node;
-use crate::eviction::{Lent, Names, withdraw};
-use crate::text::printable;
+use crate::agent::tasks::eviction::withdraw;
+use crate::base::text::printable;
+use crate::decide::eviction::{Lent, Names};
+use crate::sources::cluster::Node;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {

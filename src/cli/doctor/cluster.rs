@@ -6,13 +6,14 @@ use anyhow::{Context, ensure};
 use serde::Deserialize;
 
 use super::{Args, SETTLING_TIME};
-use crate::cluster::{AgentLink, Api, Node, Pod, Watched, escape};
-use crate::diagnosis::cluster::{NodeFacts, Survey, diagnose};
-use crate::diagnosis::{Clues, Finding, PodFacts, SchedulerCache, Status};
-use crate::kubelet::PodName;
-use crate::ledger::Ledger;
-use crate::nrt::{self, Nrt};
-use crate::snapshot::Snapshot;
+use crate::decide::doctor::cluster::{NodeFacts, Survey, diagnose};
+use crate::decide::doctor::{Clues, Finding, PodFacts, SchedulerCache, Status};
+use crate::decide::ledger::Ledger;
+use crate::decide::nrt::{self, Nrt};
+use crate::model::snapshot::Snapshot;
+use crate::sources::cluster::{Api, Node, Pod, Watched, escape};
+use crate::sources::kubelet::PodName;
+use crate::sources::node::AgentLink;
 
 /// Each costs a port-forward and a search. With more stale nodes than this, the cause is not in their pods.
 const MOST_NODES_INVESTIGATED: usize = 20;
@@ -156,7 +157,7 @@ async fn stopped_pods(api: &Api) -> BTreeMap<String, BTreeSet<PodName>> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Event {
-        involved_object: crate::cluster::Metadata,
+        involved_object: crate::sources::cluster::Metadata,
         #[serde(default)]
         source: BTreeMap<String, String>,
     }

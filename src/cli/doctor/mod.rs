@@ -13,8 +13,8 @@ use serde::Serialize;
 use super::node_args::SourceArgs;
 use super::output::OutputArgs;
 use super::table::{Cell, Terminal};
-use crate::diagnosis::{Finding, InformerMode, Status};
-use crate::text::some_of;
+use crate::base::text::some_of;
+use crate::decide::doctor::{Finding, InformerMode, Status};
 
 /// A difference that does not outlast this was a write on its way.
 const SETTLING_TIME: Duration = Duration::from_secs(2);

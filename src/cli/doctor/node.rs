@@ -4,16 +4,16 @@ use anyhow::ensure;
 
 use super::cluster::{self, Scope};
 use super::{Args, SETTLING_TIME, rights};
+use crate::base::text;
 use crate::cli::node_args::SourceArgs;
-use crate::cluster::{Api, ApiError};
-use crate::diagnosis::{Finding, Status, node};
-use crate::error::Cause;
-use crate::kubelet::{KubeletClient, KubeletError, KubeletPaths, PodResourcesSource};
-use crate::ledger::Ledger;
-use crate::machine::Machine;
-use crate::nrt::Nrt;
-use crate::snapshot::Snapshot;
-use crate::text;
+use crate::decide::doctor::{Finding, Status, node};
+use crate::decide::ledger::Ledger;
+use crate::decide::nrt::Nrt;
+use crate::model::snapshot::Snapshot;
+use crate::sources::cluster::{Api, ApiError};
+use crate::sources::error::Cause;
+use crate::sources::host::machine::Machine;
+use crate::sources::kubelet::{KubeletClient, KubeletError, KubeletPaths, PodResourcesSource};
 
 pub(super) async fn check(args: &Args) -> anyhow::Result<Vec<Finding>> {
     ensure!(args.selector.is_none(), "--selector picks among the cluster's nodes; use it with `doctor cluster`");

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::cluster::{Api, ApiError};
-use crate::diagnosis::{Finding, Status};
+use crate::decide::doctor::{Finding, Status};
+use crate::sources::cluster::{Api, ApiError};
 
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
 

@@ -2,7 +2,7 @@
 
 use super::page::{Page, amount_of, mebibytes};
 use crate::cli::table::{Cell, Table};
-use crate::usage::{Account, CAVEATS, Explanation, Offer, Resource, Victims};
+use crate::decide::explain::{Account, CAVEATS, Explanation, Offer, Resource, Victims};
 
 impl Page {
     pub(super) fn advice(&self, explanation: &Explanation) -> Vec<String> {

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 
-use crate::cgroup::{Cgroups, Depth};
+use crate::base::text;
 use crate::cli::node_args::SourceArgs;
-use crate::cluster::{AgentLink, Api, ApiError, Metrics, Node, Pod, Summary};
-use crate::kubelet::{Configz, KubeletConfig};
-use crate::reader::node_name_in_environment;
-use crate::text;
-use crate::usage::{Evidence, Measurement};
+use crate::decide::explain::{Evidence, Measurement};
+use crate::sources::cluster::{Api, ApiError, Metrics, Node, Pod, Summary};
+use crate::sources::host::cgroup::{Cgroups, Depth};
+use crate::sources::kubelet::{Configz, KubeletConfig};
+use crate::sources::node::AgentLink;
+use crate::sources::node::reader::node_name_in_environment;
 
 type Gathered = (Measurement, Evidence);
 

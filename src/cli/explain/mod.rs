@@ -11,7 +11,7 @@ use serde_json::json;
 use super::node_args::SourceArgs;
 use super::output::{self, Format, OutputArgs};
 use super::table::Terminal;
-use crate::usage::{self, CAVEATS, Offer};
+use crate::decide::explain::{self, CAVEATS, Offer};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -37,7 +37,7 @@ pub(super) struct Args {
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (measurement, mut evidence) = gather::gather(args.node.as_deref(), &args.source).await?;
     evidence.offer_only_to = args.source.cluster.namespace.clone().filter(|name| !name.is_empty());
-    let explanation = usage::explain(&measurement, &evidence)?;
+    let explanation = explain::explain(&measurement, &evidence)?;
     if args.limit_range {
         explanation.gaps.iter().for_each(output::warn);
         anyhow::ensure!(evidence.pods.is_some(), "cannot size a LimitRange without the node's pods");

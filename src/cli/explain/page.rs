@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use anstyle::Style;
 
+use crate::base::text;
 use crate::cli::table::{Cell, Table, Terminal};
-use crate::text;
-use crate::usage::{Account, Bill, Explanation, Item, Kind, Resource, Source, ZoneBill};
+use crate::decide::explain::{Account, Bill, Explanation, Item, Kind, Resource, Source, ZoneBill};
 
 /// How many rows of one kind are shown without `--all`.
 const MOST_ROWS: usize = 8;

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::admission::{self, Candidate, Change, NodeState, Placement, Stop};
-use crate::input::is_default;
-use crate::manifest::Workload;
+use crate::base::input::is_default;
+use crate::decide::admission::{self, Candidate, Change, NodeState, Placement, Stop};
+use crate::sources::manifest::Workload;
 
 /// Not one of the kubelet's reasons: the scheduler would not send the pod to this node.
 const UNSCHEDULABLE: &str = "Unschedulable";

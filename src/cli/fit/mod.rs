@@ -14,12 +14,13 @@ use serde_json::Value;
 use super::node_args::SourceArgs;
 use super::output::{self, OutputArgs};
 use super::table::Terminal;
-use crate::admission::NodeState;
-use crate::cluster::{AgentLink, Api, Node, Phase, Pod, Watched};
-use crate::kubelet::PodName;
-use crate::manifest::{self, Workload};
-use crate::nrt::Nrt;
-use crate::snapshot::Snapshot;
+use crate::decide::admission::NodeState;
+use crate::decide::nrt::Nrt;
+use crate::model::snapshot::Snapshot;
+use crate::sources::cluster::{Api, Node, Phase, Pod, Watched};
+use crate::sources::kubelet::PodName;
+use crate::sources::manifest::{self, Workload};
+use crate::sources::node::AgentLink;
 use answer::{Answer, Target};
 
 const AFTER_HELP: &str = "Without --from, --node or --all-nodes, it asks this machine's kubelet if there is one, and else \

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::answer::{Answer, NodeAnswer, Replica, Target, Verdict, WorkloadAnswer};
-use crate::admission::NodeState;
+use crate::base::text;
 use crate::cli::table::{Cell, Table, Terminal};
-use crate::text;
+use crate::decide::admission::NodeState;
 
 pub(super) fn render(answer: &Answer, target: &Target, terminal: Terminal) -> String {
     let section = |workload: &WorkloadAnswer| match (target, workload.nodes.as_slice()) {

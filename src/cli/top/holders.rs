@@ -3,10 +3,10 @@
 use anstyle::{AnsiColor, Style};
 
 use super::view::{ContainerView, PodView};
+use crate::base::text;
+use crate::base::units::MEMORY;
 use crate::cli::table::{Cell, Table, Terminal};
-use crate::kubelet::MemoryBlock;
-use crate::text;
-use crate::units::MEMORY;
+use crate::sources::kubelet::MemoryBlock;
 
 const STRADDLING: Style = AnsiColor::Yellow.on_default();
 

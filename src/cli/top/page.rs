@@ -2,9 +2,9 @@
 
 use super::holders;
 use super::view::{NodeView, ResourceView, ZoneView};
+use crate::base::text;
+use crate::base::units::{CPU, MEMORY};
 use crate::cli::table::{Cell, Table, Terminal};
-use crate::text;
-use crate::units::{CPU, MEMORY};
 
 const LONG_BAR: usize = 10;
 const SHORT_BAR: usize = 4;

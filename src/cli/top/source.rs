@@ -7,13 +7,14 @@ use serde::Deserialize;
 
 use super::view::{NodeView, View};
 use super::{Args, page};
-use crate::cgroup::{Depth, Zones};
 use crate::cli::node_args::{SourceArgs, doubts};
 use crate::cli::table::Terminal;
-use crate::cluster::{AgentLink, Api, ApiError, Metadata, Node, Watched};
-use crate::ledger::Ledger;
-use crate::nrt::Nrt;
-use crate::snapshot::Snapshot;
+use crate::decide::ledger::Ledger;
+use crate::decide::nrt::Nrt;
+use crate::model::snapshot::Snapshot;
+use crate::sources::cluster::{Api, ApiError, Metadata, Node, Watched};
+use crate::sources::host::cgroup::{Depth, Zones};
+use crate::sources::node::AgentLink;
 
 pub(super) enum Source<'a> {
     Cluster { api: Api, selector: Option<&'a str> },

@@ -4,8 +4,8 @@ use unicode_width::UnicodeWidthStr;
 use super::view::NodeView;
 use super::{page, watch};
 use crate::cli::table::Terminal;
-use crate::ledger::Ledger;
-use crate::snapshot::Snapshot;
+use crate::decide::ledger::Ledger;
+use crate::model::snapshot::Snapshot;
 use crate::testing::{GI, base_node, cpus, node_with_zones, nothing, parsed};
 
 const NIC: &str = "example.com/nic";

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::cgroup::Zones;
-use crate::kubelet::{MemoryBlock, PodName, Resources};
-use crate::ledger::{Counts, Holder, Ledger};
-use crate::machine::Machine;
-use crate::nrt::{self, Nrt};
-use crate::snapshot::Snapshot;
-use crate::units::{CPU, CpuSet, MEMORY, NodeId, is_memory};
+use crate::base::units::{CPU, CpuSet, MEMORY, NodeId, is_memory};
+use crate::decide::ledger::{Counts, Holder, Ledger};
+use crate::decide::nrt::{self, Nrt};
+use crate::model::snapshot::Snapshot;
+use crate::sources::host::cgroup::Zones;
+use crate::sources::host::machine::Machine;
+use crate::sources::kubelet::{MemoryBlock, PodName, Resources};
 
 #[derive(Debug, Default, Serialize)]
 pub(super) struct View {

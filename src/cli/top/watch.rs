@@ -10,8 +10,8 @@ use super::source::{NamedNode, Source, overview};
 use super::view::{NodeView, View};
 use crate::cli::output::{self, Format};
 use crate::cli::table::Terminal;
-use crate::cluster::{Mirror, Node, Watched};
-use crate::nrt::Nrt;
+use crate::decide::nrt::Nrt;
+use crate::sources::cluster::{Mirror, Node, Watched};
 
 /// The cluster's objects are watched, so looking at our copy is free. One node is asked each time.
 const CLUSTER_PAUSE: Duration = Duration::from_millis(250);

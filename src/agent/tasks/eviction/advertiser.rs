@@ -1,0 +1,155 @@
+//! Offers the supply as extended resources of the Node, where the scheduler looks for them.
+//!
+//! The kubelet fails a pod whose extended resource falls short, even a running one after a restart. It overlooks a
+//! resource that the Node lacks altogether. So a figure is never lowered below the requests, and is removed to stop.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::de::IgnoredAny;
+use serde_json::json;
+use tokio::time::Instant;
+use tracing::{info, warn};
+
+use crate::agent::ClusterView;
+use crate::decide::eviction::published::has_moved;
+use crate::decide::eviction::reclaimed::request;
+use crate::decide::eviction::usage::total;
+use crate::decide::eviction::{Lent, Names, Settings, Survey};
+use crate::sources::cluster::{Api, ApiError, Node};
+
+/// That command acts on every Node.
+pub(super) const IF_LEFT_ADVERTISED: &str = "If you are removing all agents, run `numawatch unadvertise`";
+
+pub(super) struct Advertiser {
+    cluster: ClusterView,
+    node_name: String,
+    settings: Arc<Settings>,
+    /// No write that can wait is made before this.
+    next_write: Instant,
+    /// Since when the supply has been unknown.
+    blind_since: Option<Instant>,
+}
+
+impl Advertiser {
+    pub(super) fn new(cluster: &ClusterView, node_name: &str, settings: &Arc<Settings>) -> Self {
+        Self {
+            cluster: cluster.clone(),
+            node_name: node_name.to_owned(),
+            settings: settings.clone(),
+            next_write: Instant::now(),
+            blind_since: None,
+        }
+    }
+
+    /// Without a survey the Node is left as it is for one interval, since most such gaps are short.
+    pub(super) async fn update(&mut self, survey: Option<&Survey>) -> Result<(), String> {
+        let (now, interval) = (Instant::now(), self.settings.update_interval);
+        self.blind_since = survey.is_none().then(|| self.blind_since.unwrap_or(now));
+        let Some(node) = self.cluster.node().filter(|_| self.blind_since.is_none_or(|since| now >= since + interval))
+        else {
+            return Ok(());
+        };
+        let offers = Lent::BOTH.map(|lent| self.offer(lent, &node, survey));
+        if !offers.iter().any(|offer| offer.is_urgent() || offer.has_moved() && now >= self.next_write) {
+            return Ok(());
+        }
+        let wanted = offers.map(|offer| offer.wanted());
+        let written = write(&self.cluster.api, &self.node_name, &self.settings.policy.names, wanted).await;
+        written.map_err(|error| format!("cannot advertise the reclaimed resources on the Node: {error}"))?;
+        self.next_write = now + interval;
+        match wanted {
+            [None, None] => info!("withdrew the reclaimed resources, since their supply is unknown"),
+            [millicpu, memory] => info!(millicpu, memory, "advertised the reclaimed resources"),
+        }
+        Ok(())
+    }
+
+    pub(super) async fn stop(self) {
+        match withdraw(&self.cluster.api, &self.node_name, &self.settings.policy.names).await {
+            Ok(()) => info!("withdrew the reclaimed resources"),
+            Err(error) => warn!("cannot withdraw the reclaimed resources: {error}. {IF_LEFT_ADVERTISED}"),
+        }
+    }
+
+    fn offer(&self, lent: Lent, node: &Node, survey: Option<&Survey>) -> Offer {
+        let (policy, pods) = (&self.settings.policy, self.cluster.pods.borrow());
+        let bound = pods.objects().into_iter().flatten().filter(|pod| !pod.is_finished());
+        Offer {
+            lent,
+            advertised: node.status.capacity.get(policy.resource(lent)).map(|amount| amount.value()),
+            supply: survey.and_then(|survey| survey.node_total(&survey.figures(policy), lent)),
+            bound: total(bound.map(|pod| request(pod, policy, lent))),
+        }
+    }
+}
+
+/// Takes both resources off a Node. The pods that have them keep running.
+pub(crate) async fn withdraw(api: &Api, node_name: &str, names: &Names) -> Result<(), ApiError> {
+    write(api, node_name, names, [None; 2]).await
+}
+
+/// The kubelet would copy the capacity to `allocatable`, but only with its next status.
+async fn write(api: &Api, node_name: &str, names: &Names, amounts: [Option<u64>; 2]) -> Result<(), ApiError> {
+    let amounts = amounts.map(|amount| amount.map(|amount| amount.to_string()));
+    let amounts: BTreeMap<_, _> = Lent::BOTH.map(|lent| names.of(lent)).into_iter().zip(amounts).collect();
+    let patch = json!({"status": {"capacity": amounts, "allocatable": amounts}});
+    api.patch::<IgnoredAny>(&format!("{}/status", Node::path(node_name)), &patch).await.map(drop)
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Offer {
+    lent: Lent,
+    advertised: Option<u64>,
+    supply: Option<u64>,
+    /// What the node's pods have requested.
+    bound: u64,
+}
+
+impl Offer {
+    fn wanted(&self) -> Option<u64> {
+        self.supply.map(|supply| supply.max(self.bound))
+    }
+
+    /// Running pods are at risk, the scheduler sees room where there is none (as after an eviction),
+    /// or it sees nothing (as after the old agent of a rolling update has stopped).
+    fn is_urgent(&self) -> bool {
+        let is_full = self.wanted().is_none_or(|wanted| wanted == self.bound);
+        self.advertised.map_or(self.supply.is_some(), |old| old < self.bound || is_full && Some(old) != self.wanted())
+    }
+
+    fn has_moved(&self) -> bool {
+        self.wanted().is_some_and(|new| self.advertised.is_none_or(|old| has_moved(self.lent, old, new)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What is wanted, and whether that is urgent or just worth a write.
+    fn judged(advertised: Option<u64>, supply: Option<u64>, bound: u64) -> (Option<u64>, bool, bool) {
+        let offer = Offer { lent: Lent::Cpu, advertised, supply, bound };
+        (offer.wanted(), offer.is_urgent(), offer.has_moved())
+    }
+
+    #[test]
+    fn the_supply_is_advertised_and_a_wobble_is_not() {
+        assert_eq!(judged(None, Some(8000), 0), (Some(8000), true, true));
+        assert_eq!(judged(Some(8000), Some(7500), 1000), (Some(7500), false, false));
+        assert_eq!(judged(Some(8000), Some(7000), 1000), (Some(7000), false, true));
+    }
+
+    #[test]
+    fn never_less_than_the_requests_and_no_room_on_a_full_node() {
+        assert_eq!(judged(Some(5000), Some(1000), 5000), (Some(5000), false, false));
+        assert_eq!(judged(Some(5000), Some(1000), 4900), (Some(4900), true, false));
+        assert_eq!(judged(Some(0), Some(8000), 1), (Some(8000), true, true));
+    }
+
+    #[test]
+    fn an_unknown_supply_is_withdrawn_and_not_set_to_zero() {
+        assert_eq!(judged(Some(5000), None, 1000), (None, true, false));
+        assert_eq!(judged(None, None, 1000), (None, false, false));
+    }
+}

@@ -1,0 +1,176 @@
+//! The pod to be judged.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::base::input::null_as_default;
+use crate::sources::cluster::{Node, PodSpec, Taint};
+
+const CRITICAL_PRIORITY: i32 = 2_000_000_000;
+const CRITICAL_CLASSES: [&str; 2] = ["system-cluster-critical", "system-node-critical"];
+
+/// A pod as the API server would store it, with its defaults filled in.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Candidate {
+    pub spec: PodSpec,
+    pub constraints: Constraints,
+}
+
+/// The fields of a pod's spec that matter only before it runs.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Constraints {
+    #[serde(deserialize_with = "null_as_default")]
+    node_selector: BTreeMap<String, String>,
+    #[serde(deserialize_with = "null_as_default")]
+    affinity: Affinity,
+    #[serde(deserialize_with = "null_as_default")]
+    tolerations: Vec<Toleration>,
+    priority_class_name: Option<String>,
+    pub(super) runtime_class_name: Option<String>,
+    pub(super) os: Option<Os>,
+    #[serde(deserialize_with = "null_as_default")]
+    topology_spread_constraints: Vec<Value>,
+    security_context: Value,
+    #[serde(skip)]
+    pub uses_host_ports: bool,
+    /// The DaemonSet controller adds tolerations for the node's conditions.
+    #[serde(skip)]
+    pub is_daemon: bool,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(super) struct Os {
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Affinity {
+    node_affinity: Option<NodeAffinity>,
+    pod_affinity: Value,
+    pod_anti_affinity: Value,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct NodeAffinity {
+    required_during_scheduling_ignored_during_execution: Option<NodeSelector>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct NodeSelector {
+    node_selector_terms: Vec<Term>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Term {
+    #[serde(default, deserialize_with = "null_as_default")]
+    match_expressions: Vec<Expression>,
+    #[serde(default, deserialize_with = "null_as_default")]
+    match_fields: Vec<Expression>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Expression {
+    key: String,
+    operator: Operator,
+    #[serde(default, deserialize_with = "null_as_default")]
+    values: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+    Gt,
+    Lt,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Toleration {
+    #[serde(deserialize_with = "null_as_default")]
+    key: String,
+    #[serde(deserialize_with = "null_as_default")]
+    operator: String,
+    #[serde(deserialize_with = "null_as_default")]
+    value: String,
+    #[serde(deserialize_with = "null_as_default")]
+    effect: String,
+}
+
+impl Candidate {
+    /// The kubelet evicts other pods rather than refuse a critical one for lack of room.
+    pub(super) fn is_critical(&self) -> bool {
+        self.spec.priority.is_some_and(|priority| priority >= CRITICAL_PRIORITY)
+            || self.constraints.priority_class_name.as_deref().is_some_and(|class| CRITICAL_CLASSES.contains(&class))
+    }
+}
+
+impl Constraints {
+    /// What the node fails to match, if anything.
+    pub(super) fn mismatch(&self, node: &Node) -> Option<String> {
+        let labels = &node.metadata.labels;
+        if let Some((key, value)) = self.node_selector.iter().find(|(key, value)| labels.get(*key) != Some(value)) {
+            return Some(format!("the node lacks the label {key}={value} of its nodeSelector"));
+        }
+        let required =
+            self.affinity.node_affinity.as_ref()?.required_during_scheduling_ignored_during_execution.as_ref()?;
+        let matches = |term: &Term| {
+            term.match_expressions.len() + term.match_fields.len() > 0
+                && term.match_expressions.iter().all(|expression| expression.matches(labels.get(&expression.key)))
+                && term.match_fields.iter().all(|expression| expression.matches(Some(&node.metadata.name)))
+        };
+        (!required.node_selector_terms.iter().any(matches))
+            .then(|| "the node matches no term of its node affinity".into())
+    }
+
+    pub(super) fn tolerates(&self, taint: &Taint) -> bool {
+        let covers = |toleration: &Toleration| {
+            (toleration.effect.is_empty() || toleration.effect == taint.effect)
+                && (toleration.key.is_empty() || toleration.key == taint.key)
+                && (toleration.operator == "Exists" || toleration.value == taint.value)
+        };
+        // The API server gives these two to every pod, so that it outlives a short outage.
+        let is_outage = matches!(taint.key.as_str(), "node.kubernetes.io/not-ready" | "node.kubernetes.io/unreachable");
+        let is_for_daemons = taint.key.starts_with("node.kubernetes.io/")
+            && (taint.key.ends_with("-pressure") || taint.key.ends_with("/unschedulable"));
+        self.tolerations.iter().any(covers)
+            || (is_outage && taint.effect == "NoExecute")
+            || (self.is_daemon && is_for_daemons)
+    }
+
+    pub(super) fn depends_on_other_pods(&self) -> bool {
+        let is_required = |rules: &Value| !rules["requiredDuringSchedulingIgnoredDuringExecution"].is_null();
+        is_required(&self.affinity.pod_affinity)
+            || is_required(&self.affinity.pod_anti_affinity)
+            || !self.topology_spread_constraints.is_empty()
+    }
+
+    pub(super) fn sets_sysctls(&self) -> bool {
+        self.security_context["sysctls"].as_array().is_some_and(|sysctls| !sysctls.is_empty())
+    }
+}
+
+impl Expression {
+    fn matches(&self, label: Option<&String>) -> bool {
+        let number = |text: Option<&String>| text?.parse::<i64>().ok();
+        let numbers = number(label).zip(number(self.values.first()));
+        let is_listed = label.is_some_and(|label| self.values.contains(label));
+        match self.operator {
+            Operator::In => is_listed,
+            Operator::NotIn => !is_listed,
+            Operator::Exists => label.is_some(),
+            Operator::DoesNotExist => label.is_none(),
+            Operator::Gt => numbers.is_some_and(|(label, bound)| label > bound),
+            Operator::Lt => numbers.is_some_and(|(label, bound)| label < bound),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! What a verdict does not say: resources that are silently left unaligned, and rules that were not checked.
+
+use super::node::NodeState;
+use super::{Candidate, Placement, rules};
+use crate::base::text;
+use crate::base::units::{CPU, MEMORY, is_extended};
+use crate::sources::cluster::Container;
+use crate::sources::kubelet::TopologyPolicy;
+
+/// Why a pod will not be aligned, though nothing fails. `placed` is empty unless it is admitted.
+pub(crate) fn warnings(node: &NodeState, pod: &Candidate, placed: &[Placement]) -> Vec<String> {
+    let spec = &pod.spec;
+    let mut warnings = Vec::new();
+    if spec.has_pod_level_resources() {
+        warnings.push("it has pod-level resources, so it gets no exclusive CPUs and no pinned memory".into());
+    } else if let Some(flaw) = spec.all_containers().find_map(why_not_guaranteed) {
+        warnings.push(format!(
+            "it is {:?}, not Guaranteed, so it gets no exclusive CPUs and no pinned memory: {flaw}",
+            spec.qos()
+        ));
+    } else {
+        if node.cpus.is_none() {
+            warnings
+                .push("the CPU manager is off (cpuManagerPolicy is not static), so it gets no exclusive CPUs".into());
+        }
+        for container in
+            spec.lasting_containers().filter(|container| node.cpus.is_some() && container.whole_cpus() == 0)
+        {
+            let request = container.resources.request(CPU);
+            warnings.push(format!(
+                "container {} asks for {request} CPU, not a whole number, so it runs on the shared CPUs",
+                container.name
+            ));
+        }
+        if node.stock.memory.is_none() {
+            warnings.push(
+                "the memory manager is off (memoryManagerPolicy is not Static), so its memory may lie in any zone"
+                    .into(),
+            );
+        }
+    }
+    if node.policy == TopologyPolicy::None && placed.iter().any(|container| !container.resources.is_empty()) {
+        warnings.push(
+            "the topology manager is off (topologyManagerPolicy is none), so nothing aligns its resources".into(),
+        );
+    }
+    for container in placed.iter().filter(|_| node.policy == TopologyPolicy::BestEffort) {
+        if container.resources.values().any(|share| !share.zones.is_empty() && share.zones != container.zones) {
+            warnings.push(format!(
+                "container {} does not get all its resources from the same zones, which best-effort allows",
+                container.name
+            ));
+        }
+    }
+    for name in spec.requests().keys().filter(|name| is_extended(name)) {
+        if node.stock.devices.get(name).is_some_and(|devices| !devices.has_topology()) {
+            warnings.push(format!("the plugin for {name} reports no topology, so these devices may be in any zone"));
+        }
+    }
+    if let Some(name) = rules::absent_resource(node, pod).filter(|_| node.object.is_some()) {
+        warnings.push(format!("the node has no {name}; the kubelet ignores the request, and the pod gets none"));
+    }
+    if !spec.resource_claims.is_empty() {
+        let claims = text::join(spec.resource_claims.iter().map(|claim| &claim.name), ", ");
+        warnings
+            .push(format!("the topology manager ignores DRA claims, so the devices of {claims} may be in any zone"));
+    } else if node.has_claims {
+        warnings.push("other pods here have DRA claims; the topology manager ignores those, and so does fit".into());
+    }
+    warnings
+}
+
+fn why_not_guaranteed(container: &Container) -> Option<String> {
+    [CPU, MEMORY].into_iter().find_map(|name| {
+        match (container.resources.request(name), container.resources.limit(name)) {
+            (_, limit) if limit.is_zero() => Some(format!("container {} has no {name} limit", container.name)),
+            (request, limit) => {
+                (request != limit).then(|| format!("container {} requests less {name} than its limit", container.name))
+            }
+        }
+    })
+}
+
+/// The rules that could still refuse this pod here, because their inputs are not known.
+pub(crate) fn unchecked(node: &NodeState, pod: &Candidate) -> Vec<String> {
+    let constraints = &pod.constraints;
+    let of_the_pod = [
+        (constraints.uses_host_ports, "whether its host ports are free"),
+        (constraints.sets_sysctls(), "whether its sysctls are allowed"),
+        (constraints.runtime_class_name.is_some() && pod.spec.overhead.is_empty(), "the overhead of its RuntimeClass"),
+        (constraints.depends_on_other_pods(), "pod affinity and spread constraints, which are the scheduler's"),
+    ];
+    let absent = rules::absent_resource(node, pod).filter(|_| node.object.is_none());
+    let absent = absent.map(|name| format!("whether the node has {name}, which is in none of its zones"));
+    let of_the_pod = of_the_pod.into_iter().filter(|(applies, _)| *applies).map(|(_, rule)| rule.into());
+    node.unchecked.iter().cloned().chain(absent).chain(of_the_pod).collect()
+}

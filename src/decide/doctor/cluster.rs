@@ -1,0 +1,182 @@
+//! Whether each node has an object that is current, and that the scheduler can use.
+//!
+//! An object is written only when it changes, so its age says nothing. The evidence is its
+//! fingerprint, and the state of the agent and the kubelet behind it.
+
+use std::collections::BTreeMap;
+
+use super::{Clues, Finding, PodFacts, SchedulerCache, policy_finding, uncounted_claims};
+use crate::base::units::{CPU, MEMORY};
+use crate::decide::nrt::{Nrt, names};
+use crate::sources::cluster::{Node, Pod};
+
+/// In a fix these stand for the node concerned and its agent's pod, so that the findings of many nodes are equal.
+const NODE: &str = "NODE";
+const AGENT: &str = "AGENT";
+
+/// All that the API server says, by node name.
+#[derive(Debug, Default)]
+pub(crate) struct Survey {
+    pub nodes: BTreeMap<String, NodeFacts>,
+    pub knows_pods: bool,
+    /// Whether any node has one of our agent's pods.
+    pub has_agents: bool,
+    pub scheduler: SchedulerCache,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct NodeFacts {
+    pub node: Option<Node>,
+    pub object: Option<Nrt>,
+    pub pods: Vec<PodFacts>,
+    pub agents: Vec<Pod>,
+    pub clues: Option<Clues>,
+    /// The fingerprint changed while we looked.
+    pub is_changing: bool,
+}
+
+/// Findings that differ only in their node are joined, so that a fault of 5,000 nodes is said once.
+pub(crate) fn diagnose(survey: &Survey) -> Vec<Finding> {
+    let mut nodes_by_finding: BTreeMap<Finding, Vec<String>> = BTreeMap::new();
+    for (name, facts) in &survey.nodes {
+        for finding in facts.findings(survey) {
+            nodes_by_finding.entry(finding).or_default().push(name.clone());
+        }
+    }
+    let joined = |(finding, nodes): (Finding, Vec<String>)| {
+        let fix = finding.fix.map(|fix| spelled_out(fix, &nodes, survey));
+        Finding { nodes, fix, ..finding }
+    };
+    nodes_by_finding.into_iter().map(joined).collect()
+}
+
+/// A fix whose command can be pasted, for the first of its nodes.
+fn spelled_out(fix: String, nodes: &[String], survey: &Survey) -> String {
+    let [first, others @ ..] = nodes else { return fix };
+    let agent = survey.nodes[first].agents.first().map(|pod| &pod.metadata);
+    let agent = agent.map(|pod| format!("-n {} {}", pod.namespace, pod.name)).unwrap_or_default();
+    let spelled = fix.replace(NODE, first).replace(AGENT, &agent);
+    if spelled == fix || others.is_empty() { spelled } else { spelled + ". Do the same for the other nodes" }
+}
+
+impl NodeFacts {
+    pub(crate) fn fingerprint(&self) -> Option<&str> {
+        self.object.as_ref()?.fingerprint()
+    }
+
+    pub(super) fn read_log(&self) -> String {
+        if self.agents.is_empty() {
+            "Read the log of this node's exporter, and restart it if it is stuck".to_owned()
+        } else {
+            format!("Read `kubectl logs {AGENT}`")
+        }
+    }
+
+    fn findings(&self, survey: &Survey) -> Vec<Finding> {
+        let (node, object) = match (&self.node, &self.object) {
+            (Some(node), Some(object)) => (node, object),
+            (Some(node), None) if node.status.node_info.operating_system == "windows" => return Vec::new(),
+            (Some(_), None) => return vec![self.missing(survey)],
+            (None, _) => {
+                let fix = "Run `kubectl delete noderesourcetopology NODE`";
+                return vec![Finding::problem("orphaned", "there is an object, and no such Node", fix)];
+            }
+        };
+        let mut findings = usability(object, survey.scheduler);
+        findings.extend(self.upkeep(node, object, survey));
+        findings.extend(uncounted_claims(self.pods.iter().filter(|pod| pod.has_claims).map(|pod| &pod.name)));
+        if let Some(published) = object.fingerprint().filter(|_| survey.knows_pods) {
+            findings.extend(self.freshness(published, survey.scheduler));
+        }
+        findings
+    }
+
+    fn missing(&self, survey: &Survey) -> Finding {
+        let fix = match self.agents.first() {
+            Some(_) => self.read_log(),
+            None if survey.has_agents => "No agent runs there. Check the DaemonSet's node selector and tolerations; \
+                 if that is meant, leave the node out with --selector"
+                .to_owned(),
+            None => {
+                "Install the numawatch agent, then restart the scheduler, whose cache loads no new object".to_owned()
+            }
+        };
+        Finding::problem(
+            "missing",
+            "there is no NodeResourceTopology object, so the scheduler does not filter here",
+            fix,
+        )
+    }
+
+    /// Whether anything keeps the object true.
+    fn upkeep(&self, node: &Node, object: &Nrt, survey: &Survey) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        if object.metadata.owner_references.iter().any(|owner| owner.kind == "Node" && owner.uid != node.metadata.uid) {
+            findings.push(Finding::problem(
+                "stale",
+                "the object belongs to an earlier Node of this name",
+                self.read_log(),
+            ));
+        }
+        if node.status.conditions.iter().any(|each| each.r#type == "Ready" && each.status != "True") {
+            let message = "the Node is not ready, so its object may be out of date";
+            findings.push(Finding::warning("node", message, "Run `kubectl describe node NODE`"));
+        }
+        let is_ours = object.zones.iter().any(|zone| zone.attribute(names::ZONE_KERNEL_ID).is_some());
+        let is_ready =
+            |pod: &Pod| pod.status.conditions.iter().any(|each| each.r#type == "Ready" && each.status == "True");
+        findings.extend(match self.agents.first() {
+            Some(_) if self.agents.iter().any(is_ready) => None,
+            Some(_) => {
+                Some(Finding::problem("stale", "the agent is not ready, so the object is not kept true", self.read_log()))
+            }
+            None if !is_ours || !survey.knows_pods => None,
+            None if survey.has_agents => Some(Finding::problem(
+                "stale",
+                "numawatch wrote the object, and no agent runs there now",
+                "Check the DaemonSet's node selector and tolerations, or run `kubectl delete noderesourcetopology NODE`",
+            )),
+            None => Some(Finding::warning(
+                "agent",
+                "numawatch wrote the object, and no pod with the agent's labels was found",
+                "If the agent runs some other way, all is well. If it was removed, delete its objects too",
+            )),
+        });
+        findings
+    }
+}
+
+/// What the scheduler makes of the object as it stands.
+fn usability(object: &Nrt, scheduler: SchedulerCache) -> Vec<Finding> {
+    let zones: Vec<_> = object.numa_zones().collect();
+    let mut findings = Vec::new();
+    findings.extend(match object.policy() {
+        Some(policy) => policy_finding(policy, zones.len()),
+        None => Some(Finding::warning(
+            "policy",
+            "the object names no topology policy, so the scheduler does not filter here",
+            "Let the exporter read the kubelet's configuration; `numawatch doctor node` on the node says what it lacks",
+        )),
+    });
+    let mut numbers = zones.iter().filter_map(|zone| zone.name.strip_prefix("node-")?.parse::<usize>().ok());
+    if numbers.any(|number| number >= zones.len()) {
+        let message = "the zones' names have gaps in their numbers, which crashes the scheduler's scoring";
+        findings.push(Finding::problem("zones", message, "Publish with numawatch, which numbers zones by rank"));
+    }
+    let is_unlisted = |name: &&str| zones.iter().all(|zone| zone.counts(name).is_none());
+    for name in [CPU, MEMORY].into_iter().filter(is_unlisted).filter(|_| object.policy() == Some("single-numa-node")) {
+        findings.push(Finding::warning(
+            "zones",
+            format!("no zone lists {name}, so NodeResourceTopologyMatch turns away every pod that requests it"),
+            "Take it off the exporter's exclusions, or switch on the kubelet's manager for it",
+        ));
+    }
+    if object.fingerprint().is_none() && scheduler != SchedulerCache::Off {
+        findings.push(Finding::warning(
+            "fingerprint",
+            "the object has no fingerprint, so it cannot be checked, and the scheduler's cache never resyncs",
+            "Switch the exporter's fingerprint on",
+        ));
+    }
+    findings
+}

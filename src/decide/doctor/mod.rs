@@ -1,0 +1,77 @@
+//! What `doctor` concludes from what it read. Nothing here does I/O.
+
+pub(crate) mod cluster;
+mod freshness;
+pub(crate) mod node;
+mod pod_set;
+mod scheduler;
+#[cfg(test)]
+mod tests;
+
+use serde::Serialize;
+
+pub(crate) use pod_set::{Clues, PodFacts};
+pub(crate) use scheduler::{InformerMode, SchedulerCache};
+
+use crate::base::text::some_of;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Status {
+    Ok,
+    /// It works, with a limit that the operator should know of; or it could not be checked.
+    Warning,
+    Problem,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(crate) struct Finding {
+    pub status: Status,
+    pub check: &'static str,
+    /// The nodes that it is about, among the cluster's.
+    pub nodes: Vec<String>,
+    pub message: String,
+    /// What to do. Only a check that passed has none.
+    pub fix: Option<String>,
+}
+
+impl Finding {
+    pub(crate) fn ok(check: &'static str, message: impl Into<String>) -> Self {
+        Self { status: Status::Ok, check, nodes: Vec::new(), message: message.into(), fix: None }
+    }
+
+    pub(crate) fn warning(check: &'static str, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { status: Status::Warning, fix: Some(fix.into()), ..Self::ok(check, message) }
+    }
+
+    pub(crate) fn problem(check: &'static str, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { status: Status::Problem, ..Self::warning(check, message, fix) }
+    }
+
+    /// For an error of ours. Those that know the fix give it as their second sentence.
+    pub(crate) fn from_error(status: Status, check: &'static str, error: &str, usual_fix: &str) -> Self {
+        let (message, fix) = error.split_once(". ").unwrap_or((error, usual_fix));
+        Self { status, ..Self::warning(check, message, fix) }
+    }
+}
+
+fn uncounted_claims(pods: impl IntoIterator<Item: std::fmt::Display>) -> Option<Finding> {
+    let pods = Some(some_of(pods)).filter(|names| !names.is_empty())?;
+    Some(Finding::warning(
+        "dra",
+        format!(
+            "DRA claims are not counted in any zone, since the topology manager ignores them; these pods have some: {pods}"
+        ),
+        "Where a device must share a zone with its pod's CPUs, offer it through a device plugin",
+    ))
+}
+
+fn policy_finding(policy: &str, zone_count: usize) -> Option<Finding> {
+    (zone_count > 1 && policy != "single-numa-node").then(|| {
+        Finding::warning(
+            "policy",
+            format!("the topology policy is {policy}, and the scheduler filters by zone only under single-numa-node"),
+            "Set topologyManagerPolicy: single-numa-node in the kubelet's configuration, and restart it",
+        )
+    })
+}

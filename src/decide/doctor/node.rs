@@ -1,0 +1,136 @@
+//! Whether one node's kubelet is set up to pin pods to zones, and whether its object says what it holds.
+
+use std::collections::BTreeSet;
+
+use super::{Finding, Status, policy_finding, uncounted_claims};
+use crate::base::text::{self, some_of};
+use crate::decide::ledger::{self, Ledger, Trust};
+use crate::decide::nrt::Nrt;
+use crate::model::snapshot::Snapshot;
+
+/// One of the kubelet's two pinning managers.
+struct Manager<'a> {
+    check: &'static str,
+    key: &'static str,
+    /// The value of `key` that switches it on.
+    on: &'static str,
+    configured: Option<&'a str>,
+    is_on: bool,
+    loss: &'static str,
+    also_needs: &'static str,
+    checkpoint: &'static str,
+}
+
+pub(crate) fn diagnose(snapshot: &Snapshot, ledger: &Ledger) -> Vec<Finding> {
+    let mut findings: Vec<Finding> = managers(snapshot).iter().map(Manager::finding).collect();
+    if let Some(config) = &snapshot.kubelet_config {
+        let (policy, scope) = (config.topology_manager_policy.name(), config.topology_manager_scope.name());
+        let fine = || Finding::ok("policy", format!("{policy}, with {scope} scope"));
+        findings.push(policy_finding(policy, ledger.zones.len()).unwrap_or_else(fine));
+    }
+    if snapshot.checkpoints.is_some() {
+        findings.push(Finding::ok("checkpoints", "the managers' checkpoints are readable"));
+    }
+    findings.extend(ledger.findings.iter().filter_map(from_ledger));
+    if let Err(doubt) = ledger::readiness(snapshot, ledger, Trust::ONE_READING) {
+        let fix = "Try again in a few seconds. If it lasts, read the kubelet's log";
+        findings.push(Finding::warning("kubelet", doubt.to_string(), fix));
+    }
+    findings.extend(devices_without_topology(snapshot));
+
+    let listed = snapshot.listed.iter().filter(|listed| listed.containers.iter().any(|each| !each.claims.is_empty()));
+    let in_api =
+        snapshot.pods.iter().flatten().filter(|pod| !pod.is_finished() && !pod.spec.resource_claims.is_empty());
+    let claiming: BTreeSet<_> = listed.map(|listed| listed.pod.clone()).chain(in_api.map(|pod| pod.name())).collect();
+    findings.extend(uncounted_claims(claiming));
+    findings
+}
+
+/// Compares only what the object lists, since its exporter may have been told to leave resources out.
+pub(crate) fn wrong_figures(ledger: &Ledger, object: &Nrt) -> Option<Finding> {
+    let wrong = object.numa_zones().flat_map(|published| {
+        let zone = ledger.zones.iter().find(|zone| Some(zone.id) == published.kernel_id());
+        let resources = zone.into_iter().flat_map(|zone| zone.counts().map(|(name, counts)| (zone.id, name, counts)));
+        resources.filter_map(|(id, name, counts)| {
+            let said = published.counts(name)?.available;
+            let [shown, real] = [said, counts.available].map(|count| text::amount(name, count));
+            (said != counts.available).then(|| format!("{shown} {name} free on NUMA node {id} where there is {real}"))
+        })
+    });
+    let wrong = Some(some_of(wrong)).filter(|figures| !figures.is_empty())?;
+    let fix = "Read the log of this node's exporter. One that counts a single namespace's pods differs by design";
+    Some(Finding::problem("figures", format!("the object shows {wrong}"), fix))
+}
+
+fn managers(snapshot: &Snapshot) -> [Manager<'_>; 2] {
+    let config = snapshot.kubelet_config.as_deref();
+    [
+        Manager {
+            check: "cpu-manager",
+            key: "cpuManagerPolicy",
+            on: "static",
+            configured: config.and_then(|config| config.cpu_manager_policy.as_deref()),
+            is_on: snapshot.pins_cpus(),
+            loss: "no pod gets CPUs of its own",
+            also_needs: "reservedSystemCPUs",
+            checkpoint: "cpu_manager_state",
+        },
+        Manager {
+            check: "memory-manager",
+            key: "memoryManagerPolicy",
+            on: "Static",
+            configured: config.and_then(|config| config.memory_manager_policy.as_deref()),
+            is_on: snapshot.pins_memory(),
+            loss: "no pod's memory is pinned, and each zone's shows as free",
+            also_needs: "reservedMemory",
+            checkpoint: "memory_manager_state",
+        },
+    ]
+}
+
+impl Manager<'_> {
+    fn finding(&self) -> Finding {
+        let Self { check, key, on, loss, also_needs, checkpoint, .. } = *self;
+        let restart = format!("drain the node, remove the kubelet's {checkpoint} file, and restart it");
+        match self.configured {
+            Some(configured) if (configured == on) != self.is_on => {
+                let state = if self.is_on { "on" } else { "off" };
+                let message = format!("the configuration has {key}: {configured}, and the running manager is {state}");
+                Finding::warning(check, message, format!("Check the kubelet's flags. To apply the file, {restart}"))
+            }
+            _ if self.is_on => Finding::ok(check, on),
+            _ => Finding::warning(
+                check,
+                format!("it is off, so {loss}"),
+                format!("Set {key}: {on} and {also_needs} in the kubelet's configuration, then {restart}"),
+            ),
+        }
+    }
+}
+
+fn from_ledger(finding: &ledger::Finding) -> Option<Finding> {
+    use ledger::Finding::*;
+    let (status, check, fix) = match finding {
+        // The check of the cluster connection says so.
+        NoApiPods => return None,
+        NoCheckpoints => (Status::Warning, "checkpoints", ""),
+        NoKubeletConfig => (Status::Problem, "policy", ""),
+        UnknownCpus(_) | UnknownMemory(_) | Shrunk { .. } => (Status::Warning, "machine", ""),
+        UnknownNode { .. } => {
+            (Status::Warning, "machine", "Check --sysfs, and the topology that the device plugin reports")
+        }
+        TooManyZones(_) => {
+            (Status::Warning, "machine", "If the first zones are not enough, merge zones in the firmware")
+        }
+    };
+    Some(Finding::from_error(status, check, &finding.to_string(), fix))
+}
+
+fn devices_without_topology(snapshot: &Snapshot) -> Option<Finding> {
+    let unplaced = snapshot.allocatable.each_device().filter(|(_, _, nodes)| nodes.is_empty());
+    let names: BTreeSet<&String> = unplaced.map(|(name, ..)| name).collect();
+    (!names.is_empty()).then(|| {
+        let message = format!("some devices report no NUMA node, so they are in no zone: {}", some_of(names));
+        Finding::warning("devices", message, "If they are tied to a zone, use a device plugin that reports topology")
+    })
+}

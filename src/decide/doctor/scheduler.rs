@@ -1,0 +1,47 @@
+//! How the scheduler plugin's cache is set up, which decides whether it can agree with a fingerprint.
+
+use serde_json::Value;
+
+use crate::base::input;
+
+const PLUGIN: &str = "NodeResourceTopologyMatch";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[value(rename_all = "PascalCase")]
+pub(crate) enum InformerMode {
+    /// Counts running pods alone
+    Shared,
+    /// Counts finished pods too; the plugin's default
+    Dedicated,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum SchedulerCache {
+    #[default]
+    Unknown,
+    /// The scheduler reads live objects, and ignores their fingerprints.
+    Off,
+    On(InformerMode),
+}
+
+impl SchedulerCache {
+    /// `None` unless the text is a scheduler configuration that sets the plugin up.
+    pub(crate) fn configured_in(text: &str) -> Option<Self> {
+        fn items<'a>(holder: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
+            holder[key].as_array().into_iter().flatten()
+        }
+        if !text.contains(PLUGIN) {
+            return None;
+        }
+        let documents = input::parse_documents("a ConfigMap".as_ref(), text).ok()?;
+        let profiles = documents.iter().flat_map(|document| items(document, "profiles"));
+        let args =
+            &profiles.flat_map(|profile| items(profile, "pluginConfig")).find(|each| each["name"] == PLUGIN)?["args"];
+        let is_on = args["cacheResyncPeriodSeconds"].as_i64() > Some(0) && args["discardReservedNodes"] != true;
+        Some(match args["cache"]["informerMode"].as_str() {
+            _ if !is_on => Self::Off,
+            Some("Shared") => Self::On(InformerMode::Shared),
+            _ => Self::On(InformerMode::Dedicated),
+        })
+    }
+}

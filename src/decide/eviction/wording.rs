@@ -1,0 +1,55 @@
+//! One way to put a breach into words, for Events, logs and `evict`.
+
+use super::{Lent, Policy, Victim};
+use crate::base::text;
+use crate::base::units::{CPU, MEMORY};
+use crate::decide::pressure::{Load, Met, Scope};
+
+pub(crate) const STUCK: &str = "Evicting every pod that may go would not end this, so none goes for it.";
+
+impl Lent {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => CPU,
+            Self::Memory => MEMORY,
+        }
+    }
+
+    pub(crate) fn show(self, amount: u64) -> String {
+        match self {
+            Self::Cpu => format!("{amount}m"),
+            Self::Memory => text::bytes(amount),
+        }
+    }
+}
+
+impl Victim {
+    pub(crate) fn reason(&self, policy: &Policy) -> String {
+        let share = policy.lent(&self.load.scope.resource).show(self.frees());
+        format!("It holds {share}; {}", describe(&self.load, policy))
+    }
+}
+
+pub(crate) fn place(scope: &Scope) -> String {
+    scope.zone.as_ref().map_or("node".into(), |zone| format!("zone {zone}"))
+}
+
+/// The exact figures come last, since the rounded ones can look equal.
+pub(crate) fn describe(load: &Load, policy: &Policy) -> String {
+    let lent = policy.lent(&load.scope.resource);
+    let (kind, rate) = match load.met() {
+        Met::Hard => ("hard", policy.rates(lent).hard),
+        _ => ("soft", policy.rates(lent).soft),
+    };
+    let (used, threshold) = (load.used as u64, load.threshold().unwrap_or_default() as u64);
+    format!(
+        "{}: reclaimed pods take {} of {}, over the {kind} threshold of {} ({} times the supply of {}) [{}: {used} > {threshold}]",
+        place(&load.scope),
+        lent.show(used),
+        lent.name(),
+        lent.show(threshold),
+        rate.unwrap_or_default(),
+        lent.show(load.allocatable as u64),
+        load.scope,
+    )
+}

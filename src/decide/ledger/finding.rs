@@ -1,0 +1,86 @@
+//! Disagreements between sources, and gaps in them, as values that logs and commands can all show.
+
+use std::collections::BTreeSet;
+
+use super::Zone;
+use crate::base::text;
+use crate::base::units::{CpuSet, NodeId};
+use crate::decide::nrt::MAX_ZONES;
+use crate::model::snapshot::Snapshot;
+use crate::sources::kubelet::Resources;
+
+/// Something that makes the figures less than they could be. None stops a publication.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+pub(crate) enum Finding {
+    #[error(
+        "the kubelet's checkpoints cannot be read, so what init containers hold is shown as free. \
+         Point --kubelet-dir at the kubelet's folder, and run as root"
+    )]
+    NoCheckpoints,
+    #[error(
+        "the API server's pods are unknown, so finished and half-admitted pods count as the kubelet lists them. \
+         Pass --kubeconfig, with the right to list and watch pods"
+    )]
+    NoApiPods,
+    #[error(
+        "the kubelet's configuration was not found, so its topology policy is unknown and the scheduler will not filter this node. \
+         Pass --kubelet-config, or grant `get` on nodes/configz"
+    )]
+    NoKubeletConfig,
+    #[error(
+        "the kubelet offers CPUs {0}, which are offline or on no NUMA node; they are left out. Check --sysfs, or restart the kubelet"
+    )]
+    UnknownCpus(CpuSet),
+    #[error("the kubelet offers {resource} on NUMA node {node}, which this machine lacks; that part is left out")]
+    UnknownNode { resource: String, node: NodeId },
+    #[error("a pod holds {0:?}, a kind of memory that no zone has; it is not counted. Check --sysfs, or the snapshot")]
+    UnknownMemory(String),
+    #[error(
+        "the kubelet offers {} of {resource} on NUMA node {node}, which has only {}; the smaller figure is used. Restart the kubelet",
+        text::bytes(*offered), text::bytes(*capacity)
+    )]
+    Shrunk { resource: String, node: NodeId, offered: u64, capacity: u64 },
+    #[error(
+        "this machine has {0} NUMA nodes and the scheduler takes at most {MAX_ZONES}; only the first {MAX_ZONES} are published"
+    )]
+    TooManyZones(usize),
+}
+
+pub(super) fn examine(snapshot: &Snapshot, zones: &[Zone], held: &Resources) -> BTreeSet<Finding> {
+    let unknown_cpus = zones.iter().fold(snapshot.allocatable.cpus.clone(), |rest, zone| &rest - &zone.cpus.capacity);
+    let mut findings: BTreeSet<Finding> = [
+        snapshot.checkpoints.is_none().then_some(Finding::NoCheckpoints),
+        snapshot.pods.is_none().then_some(Finding::NoApiPods),
+        snapshot.kubelet_config.is_none().then_some(Finding::NoKubeletConfig),
+        (!unknown_cpus.is_empty()).then_some(Finding::UnknownCpus(unknown_cpus)),
+        (zones.len() > MAX_ZONES).then_some(Finding::TooManyZones(zones.len())),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
+
+    let devices = snapshot.allocatable.each_device().chain(held.each_device()).map(|(name, _, nodes)| (name, nodes));
+    for (resource, nodes) in
+        devices.chain(snapshot.allocatable.memory.iter().map(|block| (&block.resource, &block.nodes)))
+    {
+        let unknown = nodes.iter().filter(|node| !snapshot.machine.nodes.contains_key(node));
+        findings.extend(unknown.map(|&node| Finding::UnknownNode { resource: resource.clone(), node }));
+    }
+    let unknown =
+        held.memory.iter().filter(|block| !zones.iter().any(|zone| zone.memory.contains_key(&block.resource)));
+    findings.extend(unknown.map(|block| Finding::UnknownMemory(block.resource.clone())));
+    for block in &snapshot.allocatable.memory {
+        for zone in zones.iter().filter(|zone| block.nodes.contains(&zone.id)) {
+            if let Some(counts) = zone.memory.get(&block.resource).filter(|counts| counts.capacity < block.bytes) {
+                let resource = block.resource.clone();
+                findings.insert(Finding::Shrunk {
+                    resource,
+                    node: zone.id,
+                    offered: block.bytes,
+                    capacity: counts.capacity,
+                });
+            }
+        }
+    }
+    findings
+}

@@ -1,0 +1,10 @@
+//! Decisions, as pure functions over the model. None has a file, a socket or a clock.
+
+pub(crate) mod admission;
+pub(crate) mod diff;
+pub(crate) mod doctor;
+pub(crate) mod eviction;
+pub(crate) mod explain;
+pub(crate) mod ledger;
+pub(crate) mod nrt;
+pub mod pressure;

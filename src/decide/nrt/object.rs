@@ -1,0 +1,187 @@
+//! NodeResourceTopology v1alpha2, as we write it and as any exporter may have.
+
+use serde::{Deserialize, Serialize};
+
+use super::FingerprintMethod;
+use crate::base::input::{is_default, null_as_default};
+use crate::base::units::{NodeId, Quantity};
+use crate::decide::ledger::Counts;
+use crate::sources::cluster::{Metadata, Watched, escape};
+
+/// The names of attributes and annotations.
+pub(crate) mod names {
+    pub(crate) const POLICY: &str = "topologyManagerPolicy";
+    pub(crate) const SCOPE: &str = "topologyManagerScope";
+    pub(crate) const POLICY_OPTIONS: &str = "topologyManagerPolicyOptions";
+    pub(crate) const MAX_NUMA_NODES: &str = "topologyManagerMaxNUMANodes";
+    pub(crate) const CPU_POLICY: &str = "cpuManagerPolicy";
+    pub(crate) const CPU_POLICY_OPTIONS: &str = "cpuManagerPolicyOptions";
+    pub(crate) const MEMORY_POLICY: &str = "memoryManagerPolicy";
+    pub(crate) const FINGERPRINT: &str = "nodeTopologyPodsFingerprint";
+    pub(crate) const FINGERPRINT_METHOD: &str = "nodeTopologyPodsFingerprintMethod";
+    pub(crate) const PLACEMENT: &str = "topology.node.k8s.io/numaplacement-metadata";
+    pub(crate) const ZONE_PLACEMENT: &str = "topology.node.k8s.io/numaplacement-vector";
+    pub(crate) const ZONE_KERNEL_ID: &str = "kernelNodeId";
+    pub(crate) const FINGERPRINT_ANNOTATION: &str = "topology.node.k8s.io/fingerprint";
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Nrt {
+    pub api_version: String,
+    pub kind: String,
+    pub metadata: Metadata,
+    #[serde(deserialize_with = "null_as_default")]
+    pub attributes: Vec<Attribute>,
+    /// Deprecated, and written by NFD alone.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub topology_policies: Vec<String>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub zones: Vec<Zone>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Zone {
+    pub name: String,
+    pub r#type: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub parent: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub attributes: Vec<Attribute>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub costs: Vec<Cost>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub resources: Vec<Resource>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Attribute {
+    pub name: String,
+    pub value: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Cost {
+    pub name: String,
+    pub value: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Resource {
+    pub name: String,
+    #[serde(deserialize_with = "lenient")]
+    pub capacity: Quantity,
+    #[serde(deserialize_with = "lenient")]
+    pub allocatable: Quantity,
+    #[serde(deserialize_with = "lenient")]
+    pub available: Quantity,
+}
+
+/// NFD publishes negative amounts when it counts a CPU twice. They mean that nothing is left.
+fn lenient<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Quantity, D::Error> {
+    let text: String = crate::base::input::scalar(deserializer, "a quantity")?;
+    Ok(text.parse().unwrap_or_default())
+}
+
+impl Nrt {
+    pub(crate) const API_VERSION: &str = "topology.node.k8s.io/v1alpha2";
+    pub(crate) const KIND: &str = "NodeResourceTopology";
+    pub(crate) const COLLECTION: &str = "/apis/topology.node.k8s.io/v1alpha2/noderesourcetopologies";
+
+    pub(crate) fn path(node_name: &str) -> String {
+        format!("{}/{}", Self::COLLECTION, escape(node_name))
+    }
+
+    /// The list path that selects this node's object alone.
+    pub(crate) fn named(node_name: &str) -> String {
+        format!("{}?fieldSelector=metadata.name%3D{}", Self::COLLECTION, escape(node_name))
+    }
+
+    pub(crate) fn attribute(&self, name: &str) -> Option<&str> {
+        find(&self.attributes, name)
+    }
+
+    /// The topology manager's policy, found as the scheduler finds it.
+    pub(crate) fn policy(&self) -> Option<&str> {
+        self.attribute(names::POLICY).or_else(|| Some(self.deprecated_policy()?.0))
+    }
+
+    pub(crate) fn scope(&self) -> Option<&str> {
+        self.attribute(names::SCOPE).or_else(|| Some(self.deprecated_policy()?.1))
+    }
+
+    fn deprecated_policy(&self) -> Option<(&'static str, &'static str)> {
+        Some(match self.topology_policies.first()?.as_str() {
+            "None" => ("none", "container"),
+            "BestEffortContainerLevel" => ("best-effort", "container"),
+            "BestEffortPodLevel" => ("best-effort", "pod"),
+            "RestrictedContainerLevel" => ("restricted", "container"),
+            "RestrictedPodLevel" => ("restricted", "pod"),
+            "SingleNUMANodeContainerLevel" => ("single-numa-node", "container"),
+            "SingleNUMANodePodLevel" => ("single-numa-node", "pod"),
+            _ => return None,
+        })
+    }
+
+    pub(crate) fn fingerprint(&self) -> Option<&str> {
+        self.attribute(names::FINGERPRINT)
+            .or_else(|| self.metadata.annotations.get(names::FINGERPRINT_ANNOTATION).map(String::as_str))
+    }
+
+    /// An object that names no method, like NFD's, stands for every pod.
+    pub(crate) fn fingerprint_method(&self) -> FingerprintMethod {
+        let exclusive = FingerprintMethod::WithExclusiveResources;
+        if self.attribute(names::FINGERPRINT_METHOD) == Some(exclusive.name()) {
+            exclusive
+        } else {
+            FingerprintMethod::All
+        }
+    }
+
+    /// The format also allows zones for sockets and caches.
+    pub(crate) fn numa_zones(&self) -> impl Iterator<Item = &Zone> {
+        self.zones.iter().filter(|zone| zone.r#type == "Node")
+    }
+}
+
+impl Watched for Nrt {
+    fn metadata(&mut self) -> &mut Metadata {
+        &mut self.metadata
+    }
+}
+
+impl Zone {
+    pub(crate) fn attribute(&self, name: &str) -> Option<&str> {
+        find(&self.attributes, name)
+    }
+
+    /// From our attribute, or else from the name, which is all that other exporters give.
+    pub(crate) fn kernel_id(&self) -> Option<NodeId> {
+        self.attribute(names::ZONE_KERNEL_ID).or_else(|| self.name.strip_prefix("node-"))?.parse().ok().map(NodeId)
+    }
+
+    pub(crate) fn counts(&self, resource: &str) -> Option<Counts> {
+        self.resources.iter().find(|each| each.name == resource).map(Resource::counts)
+    }
+}
+
+impl Resource {
+    pub(crate) fn counts(&self) -> Counts {
+        Counts {
+            capacity: self.capacity.value(),
+            allocatable: self.allocatable.value(),
+            available: self.available.value(),
+        }
+    }
+}
+
+impl Attribute {
+    pub(crate) fn new(name: &str, value: impl ToString) -> Self {
+        Self { name: name.to_owned(), value: value.to_string() }
+    }
+}
+
+fn find<'a>(attributes: &'a [Attribute], name: &str) -> Option<&'a str> {
+    attributes.iter().find(|attribute| attribute.name == name).map(|attribute| attribute.value.as_str())
+}

@@ -1,0 +1,92 @@
+//! All that was read from one node at one moment. Every decision starts from this, live or replayed.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::base::input::{self, InputError, MIB, is_default};
+use crate::sources::cluster::{Node, Pod};
+use crate::sources::host::cgroup::Cgroups;
+use crate::sources::host::machine::Machine;
+use crate::sources::kubelet::{Checkpoints, KubeletConfig, ListedPod, Resources};
+
+/// Rises only when an older program would misread a newer file. Adding an optional field does not raise it.
+pub(crate) const VERSION: u32 = 1;
+pub(crate) const LIMIT: usize = 32 * MIB;
+
+/// An optional part is `None` when it could not be read, which is not the same as empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Snapshot {
+    pub version: u32,
+    pub node_name: String,
+    pub taken_at: Timestamp,
+    pub machine: Arc<Machine>,
+    /// The kubelet's `GetAllocatableResources` reply.
+    pub allocatable: Resources,
+    /// The kubelet's `List` reply.
+    pub listed: Vec<Arc<ListedPod>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checkpoints: Option<Arc<Checkpoints>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kubelet_config: Option<Arc<KubeletConfig>>,
+    /// The API server's pods on this node.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pods: Option<Vec<Arc<Pod>>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub node: Option<Arc<Node>>,
+    /// Real use. Only those who need it read it, so it is never in the agent's way.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cgroups: Option<Arc<Cgroups>>,
+}
+
+impl Snapshot {
+    pub(crate) fn read(path: &Path) -> Result<Self, InputError> {
+        Self::parse(path, &input::read_text(path, LIMIT)?)
+    }
+
+    pub(crate) fn parse(origin: &Path, text: &str) -> Result<Self, InputError> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let versioned = input::parse_json::<Versioned>(origin, text).map_err(|error| match error {
+            InputError::Malformed { problem, .. } => InputError::malformed(
+                origin,
+                format!("{problem}; a snapshot is the JSON that `numawatch capture` writes"),
+            ),
+            other => other,
+        })?;
+        if versioned.version != VERSION {
+            let problem = format!(
+                "snapshot version {} is not {VERSION}, which this numawatch reads; upgrade it",
+                versioned.version
+            );
+            return Err(InputError::malformed(origin, problem));
+        }
+        input::parse_json(origin, text)
+    }
+
+    /// Whether the static CPU manager is on. The checkpoint knows best, as a file can be newer than the kubelet.
+    pub(crate) fn pins_cpus(&self) -> bool {
+        !self.allocatable.cpus.is_empty()
+            || self.policy(|state| &state.cpu_policy, |config| &config.cpu_manager_policy) == Some("static")
+    }
+
+    /// Whether the static memory manager is on.
+    pub(crate) fn pins_memory(&self) -> bool {
+        !self.allocatable.memory.is_empty()
+            || self.policy(|state| &state.memory_policy, |config| &config.memory_manager_policy) == Some("Static")
+    }
+
+    fn policy(
+        &self,
+        saved: fn(&Checkpoints) -> &Option<String>,
+        set: fn(&KubeletConfig) -> &Option<String>,
+    ) -> Option<&str> {
+        let saved = self.checkpoints.as_deref().and_then(|checkpoints| saved(checkpoints).as_deref());
+        saved.or_else(|| set(self.kubelet_config.as_deref()?).as_deref())
+    }
+}

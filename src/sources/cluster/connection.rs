@@ -1,0 +1,91 @@
+//! How connections to the API server are made.
+
+use std::time::Duration;
+
+use http::Uri;
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
+use hyper_util::client::proxy::matcher::Intercept;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use kube::client::{Body, ConfigExt};
+use tokio::net::TcpStream;
+use tokio_rustls::rustls::NamedGroup;
+use tokio_rustls::rustls::crypto::ring;
+use tower::timeout::Timeout;
+use tower::util::BoxCloneSyncService;
+use tower::{BoxError, ServiceBuilder, ServiceExt};
+
+use super::proxy;
+use crate::base::text::error_chain;
+
+/// Handshakes included. The pool carries on with a connection that its request no longer waits for.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+
+type Connector = BoxCloneSyncService<Uri, TokioIo<TcpStream>, BoxError>;
+
+/// kube's credentials and TLS over our own sockets. Requests have no retries or time limits: the callers know what is safe to repeat.
+pub(super) fn client(config: &kube::Config) -> anyhow::Result<kube::Client> {
+    let connector = match &config.proxy_url {
+        Some(url) => through(&proxy::parse(url, &config.cluster_url)?, direct()),
+        None => direct(),
+    };
+    let sockets = config.rustls_https_connector_with_connector(connector)?;
+    let sockets = BoxCloneSyncService::new(Timeout::new(sockets, CONNECT_TIMEOUT));
+    let pool = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build::<_, Body>(sockets);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(pool);
+    Ok(kube::Client::new(service, &config.default_namespace))
+}
+
+fn direct() -> Connector {
+    let mut connector = HttpConnector::new();
+    connector.enforce_http(false);
+    // After a quiet spell a write needs a new connection. Nagle's algorithm would hold it until the server
+    // acknowledged the end of the handshake, which that puts off for 40 ms.
+    connector.set_nodelay(true);
+    Connector::new(connector.map_err(BoxError::from))
+}
+
+fn through(proxy: &Intercept, connector: Connector) -> Connector {
+    let failed = |error: &dyn std::error::Error| BoxError::from(format!("through the proxy: {}", error_chain(error)));
+    if proxy.uri().scheme_str() == Some("http") {
+        let mut tunnel = Tunnel::new(proxy.uri().clone(), connector);
+        if let Some(credentials) = proxy.basic_auth() {
+            tunnel = tunnel.with_auth(credentials.clone());
+        }
+        Connector::new(tunnel.map_err(move |error| failed(&error)))
+    } else {
+        let mut socks = SocksV5::new(proxy.uri().clone(), connector);
+        if let Some((user, password)) = proxy.raw_auth() {
+            socks = socks.with_auth(user.into(), password.into());
+        }
+        Connector::new(socks.map_err(move |error| failed(&error)))
+    }
+}
+
+/// Offers X25519 first. ring's own first choice is P-384, which costs each end milliseconds.
+pub(crate) fn prefer_cheap_handshakes() {
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, and is the one provider built in")]
+    let mut provider = ring::default_provider();
+    provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
+    // This fails only if the process has made its choice already.
+    let _ = provider.install_default();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn small_writes_are_not_held_back() {
+        let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("https://{}", server.local_addr().unwrap());
+        let socket = direct().oneshot(url.parse().unwrap()).await.unwrap();
+        assert!(socket.inner().nodelay().unwrap());
+    }
+}

@@ -1,0 +1,109 @@
+//! A Node, as far as we read it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Metadata, Watched, escape};
+use crate::base::input::is_default;
+use crate::base::units::ResourceList;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Node {
+    pub metadata: Metadata,
+    pub spec: NodeSpec,
+    pub status: NodeStatus,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct NodeSpec {
+    #[serde(skip_serializing_if = "is_default")]
+    pub unschedulable: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub taints: Vec<Taint>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Taint {
+    pub key: String,
+    pub value: String,
+    pub effect: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct NodeStatus {
+    pub capacity: ResourceList,
+    pub allocatable: ResourceList,
+    pub conditions: Vec<Condition>,
+    pub node_info: NodeInfo,
+    /// Kept out of snapshots, like the endpoints.
+    #[serde(skip_serializing)]
+    pub addresses: Vec<Address>,
+    #[serde(skip_serializing)]
+    pub daemon_endpoints: DaemonEndpoints,
+}
+
+/// Without its heartbeat time, so that a heartbeat is not a change.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Condition {
+    pub r#type: String,
+    pub status: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct NodeInfo {
+    pub kubelet_version: String,
+    pub operating_system: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub(crate) struct Address {
+    pub r#type: String,
+    pub address: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct DaemonEndpoints {
+    pub kubelet_endpoint: Endpoint,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(crate) struct Endpoint {
+    pub port: u16,
+}
+
+impl Node {
+    pub(crate) const COLLECTION: &str = "/api/v1/nodes";
+
+    pub(crate) fn path(name: &str) -> String {
+        format!("{}/{}", Self::COLLECTION, escape(name))
+    }
+
+    /// The list path for the nodes that a label selector picks, or for all.
+    pub(crate) fn labelled(selector: Option<&str>) -> String {
+        format!("{}?labelSelector={}", Self::COLLECTION, escape(selector.unwrap_or_default()))
+    }
+
+    /// The list path that selects this node alone.
+    pub(crate) fn named(name: &str) -> String {
+        format!("{}?fieldSelector=metadata.name%3D{}", Self::COLLECTION, escape(name))
+    }
+}
+
+impl Watched for Node {
+    fn metadata(&mut self) -> &mut Metadata {
+        &mut self.metadata
+    }
+
+    fn slim(&mut self) {
+        self.metadata.resource_version.clear();
+        self.metadata.annotations.clear();
+    }
+}

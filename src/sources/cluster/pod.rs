@@ -1,0 +1,212 @@
+//! A Pod, as far as we read it. It has no environment, arguments or volumes, so it is safe in a snapshot.
+
+use std::cmp::Ordering;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::node::Condition;
+use super::protobuf::Decode;
+use super::{Metadata, Watched, escape};
+use crate::base::input::{is_default, null_as_default};
+use crate::base::units::ResourceList;
+use crate::sources::kubelet::PodName;
+
+const STATIC_POD_HASH: &str = "kubernetes.io/config.hash";
+const MIRROR: &str = "kubernetes.io/config.mirror";
+/// The labels and annotations that some decision reads. All others are dropped on arrival.
+const KEPT_KEY_PREFIXES: [&str; 3] = ["kubernetes.io/config.", "katalyst.kubewharf.io/", "numawatch.io/"];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Pod {
+    pub metadata: Metadata,
+    pub spec: PodSpec,
+    pub status: PodStatus,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct PodSpec {
+    #[serde(skip_serializing_if = "is_default")]
+    pub node_name: String,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub init_containers: Vec<Container>,
+    pub containers: Vec<Container>,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub overhead: ResourceList,
+    /// Pod-level resources.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub resources: Requirements,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub resource_claims: Vec<ResourceClaim>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority: Option<i32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub termination_grace_period_seconds: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Container {
+    pub name: String,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub resources: Requirements,
+    #[serde(skip_serializing_if = "is_default")]
+    pub restart_policy: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Requirements {
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub requests: ResourceList,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub limits: ResourceList,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct ResourceClaim {
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct PodStatus {
+    pub phase: Phase,
+    /// Why the kubelet rejected or evicted the pod.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reason: String,
+    /// Set with the kubelet's first status, so only once admission is over.
+    #[serde(skip_serializing_if = "is_default")]
+    pub start_time: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub conditions: Vec<Condition>,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub init_container_statuses: Vec<ContainerStatus>,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct ContainerStatus {
+    pub name: String,
+    /// Such as `containerd://<id>`.
+    #[serde(rename = "containerID", skip_serializing_if = "is_default")]
+    pub container_id: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    #[serde(other)]
+    Unknown,
+}
+
+impl Pod {
+    pub(crate) const COLLECTION: &str = "/api/v1/pods";
+
+    /// The list path for the pods bound to one node.
+    pub(crate) fn on_node(node_name: &str) -> String {
+        format!("{}?fieldSelector=spec.nodeName%3D{}", Self::COLLECTION, escape(node_name))
+    }
+
+    pub(crate) fn path(pod: &PodName) -> String {
+        format!("/api/v1/namespaces/{}/pods/{}", escape(&pod.namespace), escape(&pod.name))
+    }
+
+    pub(crate) fn name(&self) -> PodName {
+        PodName { namespace: self.metadata.namespace.clone(), name: self.metadata.name.clone() }
+    }
+
+    /// Compares as `name()` would, without copying it.
+    pub(crate) fn cmp_name(&self, other: &PodName) -> Ordering {
+        (&self.metadata.namespace, &self.metadata.name).cmp(&(&other.namespace, &other.name))
+    }
+
+    /// The UID in checkpoints and cgroups. A static pod's is not that of its mirror in the API.
+    pub(crate) fn kubelet_uid(&self) -> &str {
+        self.metadata.annotations.get(STATIC_POD_HASH).filter(|_| self.is_mirror()).unwrap_or(&self.metadata.uid)
+    }
+
+    pub(crate) fn is_mirror(&self) -> bool {
+        self.metadata.annotations.contains_key(MIRROR)
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        matches!(self.status.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    pub(crate) fn is_being_deleted(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// Whether the kubelet has reported on the pod, which it does only after judging it.
+    pub(crate) fn is_acknowledged(&self) -> bool {
+        self.status.start_time.is_some() || self.status.phase != Phase::Pending
+    }
+
+    /// Whether the kubelet has taken the pod on, and it has not ended.
+    pub(crate) fn is_running(&self) -> bool {
+        self.is_acknowledged() && !self.is_finished()
+    }
+}
+
+impl PodStatus {
+    /// The name of the container that the runtime, and its cgroup, know by this ID.
+    pub(crate) fn container_with_id(&self, id: &str) -> Option<&str> {
+        let mut statuses = self.init_container_statuses.iter().chain(&self.container_statuses);
+        Some(&statuses.find(|status| status.container_id.rsplit("://").next() == Some(id))?.name)
+    }
+}
+
+impl Container {
+    /// Meaningful for init containers only.
+    pub(crate) fn is_sidecar(&self) -> bool {
+        self.restart_policy.as_deref() == Some("Always")
+    }
+}
+
+impl PodSpec {
+    /// Init containers and sidecars, then app containers: the order in which the kubelet admits them.
+    pub(crate) fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.init_containers.iter().chain(&self.containers)
+    }
+
+    /// Sidecars, then app containers: those that `List` shows.
+    pub(crate) fn lasting_containers(&self) -> impl Iterator<Item = &Container> {
+        self.init_containers.iter().filter(|container| container.is_sidecar()).chain(&self.containers)
+    }
+}
+
+impl Watched for Pod {
+    const PROTOBUF: Option<Decode<Self>> = Some(Self::from_protobuf);
+
+    fn metadata(&mut self) -> &mut Metadata {
+        &mut self.metadata
+    }
+
+    fn slim(&mut self) {
+        let is_kept = |key: &String, _: &mut String| KEPT_KEY_PREFIXES.iter().any(|prefix| key.starts_with(prefix));
+        self.metadata.resource_version.clear();
+        for keys in [&mut self.metadata.labels, &mut self.metadata.annotations] {
+            keys.retain(is_kept);
+            if keys.is_empty() {
+                // An emptied map keeps its last tree node.
+                *keys = Default::default();
+            }
+        }
+        self.status.conditions = Vec::new();
+        self.status.container_statuses.shrink_to_fit();
+        self.status.init_container_statuses.shrink_to_fit();
+        self.spec.containers.shrink_to_fit();
+        self.spec.init_containers.shrink_to_fit();
+        self.metadata.owner_references.shrink_to_fit();
+    }
+}

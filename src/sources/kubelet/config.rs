@@ -1,0 +1,201 @@
+//! The kubelet's configuration: the keys that bear on NUMA, from its file and drop-in folder.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::KubeletPaths;
+use crate::base::input::{self, InputError, is_default};
+use crate::base::units::{CpuSet, NodeId, ResourceList};
+
+/// Drop-in folders may nest. This also ends a loop of links.
+const MAX_DROP_IN_DEPTH: usize = 8;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct KubeletConfig {
+    pub topology_manager_policy: TopologyPolicy,
+    pub topology_manager_scope: Scope,
+    #[serde(skip_serializing_if = "is_default")]
+    pub topology_manager_policy_options: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub cpu_manager_policy: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub cpu_manager_policy_options: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub memory_manager_policy: Option<String>,
+    #[serde(rename = "reservedSystemCPUs", skip_serializing_if = "is_default")]
+    pub reserved_system_cpus: CpuSet,
+    #[serde(skip_serializing_if = "is_default")]
+    pub reserved_memory: Vec<ReservedMemory>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub kube_reserved: ResourceList,
+    #[serde(skip_serializing_if = "is_default")]
+    pub system_reserved: ResourceList,
+    /// Values are quantities or percentages.
+    #[serde(skip_serializing_if = "is_default")]
+    pub eviction_hard: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub feature_gates: BTreeMap<String, bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ReservedMemory {
+    pub numa_node: NodeId,
+    pub limits: ResourceList,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum TopologyPolicy {
+    #[default]
+    None,
+    BestEffort,
+    Restricted,
+    SingleNumaNode,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Scope {
+    #[default]
+    Container,
+    Pod,
+}
+
+impl TopologyPolicy {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::BestEffort => "best-effort",
+            Self::Restricted => "restricted",
+            Self::SingleNumaNode => "single-numa-node",
+        }
+    }
+}
+
+impl Scope {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Container => "container",
+            Self::Pod => "pod",
+        }
+    }
+}
+
+impl KubeletConfig {
+    /// The file with its drop-ins over it. `None` if there is neither.
+    pub(crate) fn read(paths: &KubeletPaths) -> Result<Option<Self>, InputError> {
+        let mut files = vec![paths.config_file.clone()];
+        if let Some(folder) = paths.config_dirs.iter().find(|folder| folder.exists()) {
+            find_drop_ins(folder, 0, &mut files)?;
+        }
+        let mut merged = Value::Null;
+        let mut config = None;
+        for file in files {
+            // No kubelet starts from an empty file, so it is a placeholder or half written, and not "all defaults".
+            let has_keys = |keys: &Value| keys.as_object().is_some_and(|keys| !keys.is_empty());
+            if let Some(keys) = input::optional(input::read_config(&file))?.filter(has_keys) {
+                input::overlay(&mut merged, keys);
+                // Checked after each file, so that an error names the one at fault.
+                config = Some(Self::from_keys(&file, merged.clone())?);
+            }
+        }
+        Ok(config)
+    }
+
+    pub(super) fn from_keys(origin: &Path, mut keys: Value) -> Result<Self, InputError> {
+        if let Some(kind) = keys["kind"].as_str().filter(|kind| *kind != "KubeletConfiguration") {
+            return Err(InputError::malformed(origin, format!("this is a {kind:?}, not a KubeletConfiguration")));
+        }
+        drop_unset(&mut keys);
+        input::from_value(origin, keys)
+    }
+
+    /// The most NUMA nodes on which the topology manager agrees to start.
+    pub(crate) fn max_numa_nodes(&self) -> u32 {
+        self.topology_manager_policy_options
+            .get("max-allowable-numa-nodes")
+            .and_then(|most| most.parse().ok())
+            .unwrap_or(8)
+    }
+}
+
+/// To the kubelet, `null` and an empty string both mean the default.
+fn drop_unset(keys: &mut Value) {
+    if let Value::Object(keys) = keys {
+        keys.retain(|_, value| !value.is_null() && value != "");
+        keys.values_mut().for_each(drop_unset);
+    }
+}
+
+fn find_drop_ins(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<(), InputError> {
+    if depth > MAX_DROP_IN_DEPTH {
+        return Err(InputError::malformed(folder, format!("drop-in folders nest deeper than {MAX_DROP_IN_DEPTH}")));
+    }
+    let entries = folder.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let mut entries = entries.map_err(|cause| InputError::unreadable(folder, cause))?;
+    entries.sort_by_key(std::fs::DirEntry::file_name);
+    for entry in entries {
+        let path = entry.path();
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            find_drop_ins(&path, depth + 1, found)?;
+        } else if path.extension().is_some_and(|extension| extension == "conf") {
+            found.push(path);
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::folder;
+
+    fn read(files: &[(&str, &str)]) -> Result<Option<KubeletConfig>, InputError> {
+        KubeletConfig::read(&KubeletPaths::under(folder(files).path()))
+    }
+
+    #[test]
+    fn absent_policy_and_scope_are_none_and_container() {
+        let config = read(&[("config.yaml", "kind: KubeletConfiguration\ntopologyManagerScope: ''")]).unwrap().unwrap();
+        assert_eq!(
+            (config.topology_manager_policy, config.topology_manager_scope),
+            (TopologyPolicy::None, Scope::Container)
+        );
+    }
+
+    #[test]
+    fn drop_ins_merge_over_a_json_file_in_lexical_order() {
+        let config = read(&[
+            ("config.yaml", r#"{"topologyManagerScope": "pod", "cpuManagerPolicyOptions": {"a": "true"}}"#),
+            ("config.yaml.d/20-b.conf", "topologyManagerPolicy: restricted\ntopologyManagerScope: null"),
+            ("config.yaml.d/10/a.conf", "topologyManagerPolicy: best-effort\ncpuManagerPolicyOptions: {b: 'true'}"),
+            ("config.yaml.d/30-ignored.yaml", "topologyManagerPolicy: none"),
+        ]);
+        let config = config.unwrap().unwrap();
+        assert_eq!(
+            (config.topology_manager_policy, config.topology_manager_scope),
+            (TopologyPolicy::Restricted, Scope::Container)
+        );
+        assert_eq!(config.cpu_manager_policy_options.len(), 2);
+    }
+
+    #[test]
+    fn drop_ins_alone_are_a_configuration_and_nothing_is_not() {
+        let config = read(&[("kubelet.conf.d/00.conf", "topologyManagerScope: pod")]).unwrap().unwrap();
+        assert_eq!(config.topology_manager_scope, Scope::Pod);
+        assert_eq!(read(&[]).unwrap(), None);
+        assert_eq!(read(&[("config.yaml", "")]).unwrap(), None);
+    }
+
+    #[test]
+    fn a_bad_value_names_its_file_and_key() {
+        let error =
+            read(&[("config.yaml", "{}"), ("config.yaml.d/a.conf", "topologyManagerPolicy: strict")]).unwrap_err();
+        assert!(error.to_string().contains("a.conf: topologyManagerPolicy: unknown variant `strict`"), "{error}");
+    }
+}

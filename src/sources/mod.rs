@@ -1,0 +1,9 @@
+//! Turns outside bytes into the model. A source judges nothing and prints nothing.
+
+pub(crate) mod cluster;
+pub(crate) mod error;
+pub(crate) mod host;
+pub(crate) mod kubelet;
+pub(crate) mod manifest;
+pub(crate) mod node;
+pub(crate) mod whole_file;

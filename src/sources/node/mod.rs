@@ -1,0 +1,6 @@
+//! A whole node as a source: read in place, or through its agent.
+
+mod agent_link;
+pub(crate) mod reader;
+
+pub(crate) use agent_link::{AgentLink, DETAIL_PORT};
