@@ -6,14 +6,18 @@
 SECTIONS {
     .text.cold : {
         /* The other commands. */
-        *(.text.*9numawatch9admission* .text.*9numawatch9diagnosis* .text.*9numawatch8manifest*)
-        *(.text.*9numawatch5usage* .text.*9numawatch9workloads*)
-        *(.text.*3cli6doctor* .text.*3cli5evict* .text.*3cli7explain* .text.*3cli3fit*)
-        *(.text.*3cli6report* .text.*3cli4scan* .text.*3cli5table* .text.*3cli3top*)
+        *(.text.*9numawatch6decide9admission* .text.*9numawatch6decide6doctor* .text.*9numawatch6decide7explain*)
+        *(.text.*9numawatch6decide4diff* .text.*9numawatch7sources8manifest* .text.*9numawatch6report*)
+        *(.text.*9numawatch3cli6doctor* .text.*9numawatch3cli5evict* .text.*9numawatch3cli7explain*)
+        *(.text.*9numawatch3cli3fit* .text.*9numawatch3cli6report* .text.*9numawatch3cli4scan*)
+        *(.text.*9numawatch3cli5table* .text.*9numawatch3cli3top*)
         *(.text.*13clap_complete* .text.*11tungstenite*)
         /* Parts of the agent that are off by default. */
-        *(.text.*9numawatch6cgroup* .text.*9numawatch8eviction* .text.*9numawatch8pressure*)
-        *(.text.*9numawatch6dropin* .text.*11loona_hpack* .text.*2h26server*)
+        *(.text.*9numawatch7sources4host6cgroup* .text.*9numawatch5model7cgroups*)
+        *(.text.*9numawatch6decide8eviction* .text.*9numawatch6decide8pressure*)
+        *(.text.*9numawatch5agent5tasks8eviction* .text.*9numawatch5agent5tasks8katalyst*)
+        *(.text.*9numawatch5agent5tasks4peer* .text.*9numawatch3cli6dropin*)
+        *(.text.*11loona_hpack* .text.*2h26server*)
         /* Errors and backtraces. */
         *(.text.*19serde_path_to_error* .text.*17annotate_snippets*)
         *(.text.*5gimli* .text.*9addr2line* .text.*11miniz_oxide* .text.*14rustc_demangle*)

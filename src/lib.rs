@@ -16,12 +16,10 @@ mod testing;
 pub use base::units::{CpuListError, CpuSet, NodeId};
 #[doc(hidden)]
 pub use cli::main;
-pub use decide::ledger::Counts;
-pub use decide::nrt::FingerprintMethod;
 pub use decide::pressure;
+pub use model::kubelet::{Devices, ListedContainer, ListedPod, MemoryBlock, PodName, Resources};
+pub use model::machine::{Machine, NumaNode};
+pub use model::nrt::{Counts, FingerprintMethod};
 pub use scanner::{Scan, Scanner, Zone};
 pub use sources::error::Error;
-pub use sources::host::machine::{Machine, NumaNode};
-pub use sources::kubelet::{
-    Devices, KubeletClient, ListedContainer, ListedPod, MemoryBlock, PodName, PodResourcesSource, Resources,
-};
+pub use sources::kubelet::{KubeletClient, PodResourcesSource};

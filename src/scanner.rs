@@ -6,10 +6,12 @@ use std::sync::Arc;
 
 use crate::Error;
 use crate::base::units::{CpuSet, NodeId};
-use crate::decide::ledger::{self, Counts, Ledger, Trust};
-use crate::decide::nrt::{self, Exclusion, FingerprintMethod, Nrt, names};
-use crate::sources::host::machine::Machine;
-use crate::sources::kubelet::{KubeletClient, KubeletConfig, KubeletPaths, PodResourcesSource};
+use crate::decide::ledger::{self, Ledger, Trust};
+use crate::decide::nrt::{self, Exclusion};
+use crate::model;
+use crate::model::machine::Machine;
+use crate::model::nrt::{Counts, FingerprintMethod, Nrt, names};
+use crate::sources::kubelet::{KubeletClient, KubeletPaths, PodResourcesSource, read_config};
 use crate::sources::node::reader::{Depth, MachineSource, Reader, default_node_name};
 
 /// Reads a node's zones, as `numawatch scan` does without a cluster connection.
@@ -108,14 +110,14 @@ impl<Source: PodResourcesSource> Scanner<Source> {
         let mut reader =
             Reader::new(self.node_name.clone(), self.machine.clone(), &mut self.source, self.paths.clone());
         let mut snapshot = reader.read(Depth::Everything).await?;
-        snapshot.kubelet_config = self.paths.as_ref().map(KubeletConfig::read).transpose()?.flatten().map(Arc::new);
+        snapshot.kubelet_config = self.paths.as_ref().map(read_config).transpose()?.flatten().map(Arc::new);
         let ledger = Ledger::of(&snapshot);
         ledger::readiness(&snapshot, &ledger, Trust::ONE_READING)?;
 
         self.options.exclusions =
             exclude.iter().map(|name| Exclusion { node: "*".into(), resource: (*name).into() }).collect();
         let object = nrt::render(&snapshot, &ledger, &self.options).object;
-        let zone = |(published, account): (&nrt::Zone, &ledger::Zone)| Zone {
+        let zone = |(published, account): (&model::nrt::Zone, &ledger::Zone)| Zone {
             name: published.name.clone(),
             id: account.id,
             cpus: account.cpus.capacity.clone(),

@@ -7,10 +7,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::base::units::{MEMORY, NodeId};
+use crate::model::cluster::Pod;
+use crate::model::kubelet::{ListedContainer, ListedPod, MemoryBlock, PodName, Resources};
+use crate::model::machine::{Machine, NumaNode};
 use crate::model::snapshot::{self, Snapshot};
-use crate::sources::cluster::Pod;
-use crate::sources::host::machine::{Machine, NumaNode};
-use crate::sources::kubelet::{ListedContainer, ListedPod, MemoryBlock, PodName, Resources};
 
 pub(crate) const GI: u64 = 1 << 30;
 

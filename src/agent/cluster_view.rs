@@ -5,7 +5,8 @@ use std::sync::Arc;
 use tokio::sync::watch::Receiver;
 
 use super::trouble::{Area, Troubles};
-use crate::sources::cluster::{Api, ApiError, Mirror, Node, Pod};
+use crate::model::cluster::{Node, Pod};
+use crate::sources::cluster::{Api, ApiError, Mirror, paths};
 use crate::sources::node::reader::Depth;
 
 #[derive(Clone)]
@@ -18,8 +19,8 @@ pub(crate) struct ClusterView {
 impl ClusterView {
     pub(super) fn follow(api: Api, node_name: &str) -> Self {
         Self {
-            pods: Mirror::follow(&api, Pod::on_node(node_name)),
-            node: Mirror::follow(&api, Node::named(node_name)),
+            pods: Mirror::follow(&api, paths::pods_on(node_name)),
+            node: Mirror::follow(&api, paths::only(paths::NODES, node_name)),
             api,
         }
     }

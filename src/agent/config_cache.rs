@@ -9,8 +9,9 @@ use tokio::time::Instant;
 use super::cluster_view::ClusterView;
 use super::trouble::Troubles;
 use crate::base::input::InputError;
+use crate::model::kubelet::KubeletConfig;
 use crate::sources::cluster::Backoff;
-use crate::sources::kubelet::{ConfigLocator, KubeletConfig, KubeletPaths};
+use crate::sources::kubelet::{ConfigLocator, KubeletPaths};
 
 /// A publication waits for this answer.
 const CONFIGZ_PATIENCE: Duration = Duration::from_secs(2);

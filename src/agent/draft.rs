@@ -7,8 +7,8 @@ use sha2::{Digest, Sha256};
 
 use super::schedule::Wake;
 use crate::base::units::{NodeId, format_duration};
-use crate::decide::nrt::{Attribute, Nrt, names};
-use crate::sources::cluster::OwnerReference;
+use crate::model::cluster::OwnerReference;
+use crate::model::nrt::{Attribute, Nrt, names};
 
 const DIGEST: &str = "numawatch.io/digest";
 /// RTE's names, so that what reads its timing reads ours.

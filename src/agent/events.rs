@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Shared;
-use crate::sources::cluster::{Api, ApiError, Backoff, Metadata, Warning};
+use crate::model::cluster::Metadata;
+use crate::sources::cluster::{Api, ApiError, Backoff, Warning};
 
 pub(super) async fn announce_lasting_trouble(api: Api, node_name: String, after: Duration, shared: Arc<Shared>) {
     let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(300));

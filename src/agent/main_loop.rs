@@ -16,7 +16,7 @@ use super::schedule::{Schedule, Wake};
 use super::{Area, Settings, Shared};
 use crate::decide::eviction::SupplyUpdate;
 use crate::decide::ledger::Finding;
-use crate::decide::nrt::names;
+use crate::model::nrt::names;
 use crate::sources::cluster::Backoff;
 use crate::sources::error::Cause;
 use crate::sources::kubelet::KubeletError;

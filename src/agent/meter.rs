@@ -9,7 +9,8 @@ use tokio::sync::Mutex;
 use super::metrics::{Labels, labels};
 use super::reading::Reading;
 use crate::base::input::InputError;
-use crate::sources::host::cgroup::{Cgroups, Depth, Roots, Zones};
+use crate::model::cgroups::{Cgroups, Zones};
+use crate::sources::host::cgroup::{Depth, Roots};
 
 pub(crate) struct Meter {
     roots: Roots,

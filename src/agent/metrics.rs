@@ -11,8 +11,8 @@ use prometheus_client::registry::Registry;
 use super::reading::Reading;
 use super::server::Audience;
 use super::{Shared, Wake, meter};
-use crate::decide::ledger::Counts;
-use crate::sources::host::cgroup::Zones;
+use crate::model::cgroups::Zones;
+use crate::model::nrt::Counts;
 
 pub(crate) type Labels = Vec<(&'static str, String)>;
 

@@ -39,9 +39,10 @@ use server::Audience;
 pub(crate) use state::Shared;
 pub(crate) use trouble::Area;
 
-use crate::decide::eviction;
-use crate::decide::nrt::{self, Nrt};
-use crate::sources::cluster::{Api, OwnerReference};
+use crate::decide::{eviction, nrt};
+use crate::model::cluster::OwnerReference;
+use crate::model::nrt::Nrt;
+use crate::sources::cluster::Api;
 use crate::sources::host::cgroup::Roots;
 use crate::sources::kubelet::{ConfigLocator, KubeletPaths};
 

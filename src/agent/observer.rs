@@ -14,8 +14,8 @@ use super::trouble::Troubles;
 use crate::Error;
 use crate::decide::ledger::{self, Holder, Ledger, Standing, Trust};
 use crate::decide::nrt;
+use crate::model::cluster::Pod;
 use crate::model::snapshot::Snapshot;
-use crate::sources::cluster::Pod;
 use crate::sources::kubelet::KubeletClient;
 use crate::sources::node::reader::{Depth, MachineSource, Reader};
 

@@ -13,7 +13,8 @@ use super::schedule::Wake;
 use super::store::Store;
 use super::trouble::Troubles;
 use super::{Owner, Settings};
-use crate::sources::cluster::{ApiError, Backoff, OwnerReference};
+use crate::model::cluster::OwnerReference;
+use crate::sources::cluster::{ApiError, Backoff};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Outcome {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use crate::decide::ledger::Ledger;
 use crate::decide::nrt::{self, Rendered};
+use crate::model::cluster::Pod;
 use crate::model::snapshot::Snapshot;
-use crate::sources::cluster::Pod;
 
 /// A snapshot and all that follows from it.
 #[derive(Debug)]
@@ -78,7 +78,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::sources::cluster::Phase;
+    use crate::model::cluster::Phase;
     use crate::testing::{base_node, cpus, nothing, pod_object};
 
     fn one_pod() -> Snapshot {

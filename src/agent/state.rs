@@ -11,7 +11,7 @@ use super::reading::Reading;
 use super::schedule::Wake;
 use super::trouble::{Area, Troubles};
 use crate::decide::eviction::SupplyUpdate;
-use crate::decide::nrt::Nrt;
+use crate::model::nrt::Nrt;
 
 /// More than a round can take when both the kubelet and the API server time out.
 const LONGEST_ROUND: Duration = Duration::from_secs(120);

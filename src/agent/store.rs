@@ -10,8 +10,8 @@ use tokio::time::Instant;
 use super::draft::Draft;
 use super::schedule::Wake;
 use crate::base::input;
-use crate::decide::nrt::Nrt;
-use crate::sources::cluster::{Api, ApiError, Mirror, POLL};
+use crate::model::nrt::Nrt;
+use crate::sources::cluster::{Api, ApiError, Mirror, POLL, paths};
 
 /// How long the watch may trail our own write before its older version is taken for the truth, as after an etcd restore.
 const ECHO_PATIENCE: Duration = Duration::from_secs(5);
@@ -54,10 +54,10 @@ pub(super) struct Store {
 
 impl Store {
     pub(super) fn follow(api: Api, node_name: &str) -> Self {
-        let mirror = Mirror::follow(&api, Nrt::named(node_name));
+        let mirror = Mirror::follow(&api, paths::only(paths::NRTS, node_name));
         Self {
             api,
-            path: Nrt::path(node_name),
+            path: paths::nrt(node_name),
             mirror,
             stored: Stored::Unknown,
             confirmed_at: Instant::now(),
@@ -165,7 +165,7 @@ impl Store {
 
     async fn create(&self, mut object: Value) -> Result<Arc<Nrt>, ApiError> {
         input::drop_nulls(&mut object);
-        self.api.post(Nrt::COLLECTION, &object).await
+        self.api.post(paths::NRTS, &object).await
     }
 
     async fn update(&mut self, patch: &Value) -> Result<Arc<Nrt>, ApiError> {

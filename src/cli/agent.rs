@@ -16,7 +16,7 @@ use crate::agent::tasks::peer::Duties;
 use crate::agent::{self, Owner, Settings, Shared};
 use crate::base::units::{format_duration, parse_duration};
 use crate::decide::eviction;
-use crate::decide::nrt::Nrt;
+use crate::model::nrt::Nrt;
 use crate::sources::cluster::Api;
 use crate::sources::node::DETAIL_PORT;
 

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::decide::nrt::{self, Exclusion, FingerprintMethod, PodPattern};
+use crate::decide::nrt::{self, Exclusion, PodPattern};
+use crate::model::nrt::FingerprintMethod;
 use crate::sources::cluster::Api;
 
 /// kubectl's flags for finding a cluster.

@@ -12,8 +12,8 @@ use {
 
 use super::node_args::SourceArgs;
 use super::table::Table;
+use crate::model::machine::Machine;
 use crate::model::snapshot::Snapshot;
-use crate::sources::host::machine::Machine;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "With the hwloc feature")]

@@ -3,6 +3,7 @@
 mod agent;
 mod args;
 mod capture;
+mod choices;
 mod doctor;
 mod dropin;
 mod evict;

@@ -9,13 +9,16 @@ use anyhow::Context;
 use super::args::ClusterArgs;
 use super::output;
 use crate::decide::ledger::{self, Ledger, Trust};
+use crate::model::cluster::{Node, Pod};
+use crate::model::kubelet::{Scope, TopologyPolicy};
 use crate::model::snapshot::Snapshot;
-use crate::sources::cluster::{Api, Node, Pod, Watched};
+use crate::sources::cluster::{Api, Watched, paths};
 use crate::sources::error::Cause;
 use crate::sources::host::cgroup::{self, Roots};
 use crate::sources::kubelet::{
-    ConfigLocator, Configz, ConfigzUse, KubeletClient, KubeletError, KubeletPaths, SavedReplies, Scope, TopologyPolicy,
+    ConfigLocator, Configz, ConfigzUse, KubeletClient, KubeletError, KubeletPaths, SavedReplies,
 };
+use crate::sources::node::read_snapshot;
 use crate::sources::node::reader::{Depth, MachineSource, Reader, default_node_name};
 
 const DEFAULT_KUBELET_DIR: &str = "/var/lib/kubelet";
@@ -149,11 +152,9 @@ pub(crate) struct SourceArgs {
 impl SourceArgs {
     pub(crate) async fn snapshot(&self) -> anyhow::Result<Snapshot> {
         match &self.from {
-            Some(folder) if folder.join("snapshot.json").is_file() => {
-                Ok(Snapshot::read(&folder.join("snapshot.json"))?)
-            }
+            Some(folder) if folder.join("snapshot.json").is_file() => Ok(read_snapshot(&folder.join("snapshot.json"))?),
             Some(folder) if folder.is_dir() => self.fixture(folder).await,
-            Some(file) => Ok(Snapshot::read(file)?),
+            Some(file) => Ok(read_snapshot(file)?),
             None => self.live(self.cluster_view(&self.node.node_name()).await?).await,
         }
     }
@@ -246,10 +247,10 @@ impl SourceArgs {
     async fn cluster_view(&self, name: &str) -> anyhow::Result<Option<ClusterView>> {
         let read = async |api: Api| {
             let mut node: Node = api
-                .get(&Node::path(name))
+                .get(&paths::node(name))
                 .await
                 .with_context(|| format!("cannot read the Node {name} (see --node-name)"))?;
-            let mut pods: Vec<Pod> = api.list(&Pod::on_node(name)).await.context("cannot list the node's pods")?;
+            let mut pods: Vec<Pod> = api.list(&paths::pods_on(name)).await.context("cannot list the node's pods")?;
             node.slim();
             pods.iter_mut().for_each(Pod::slim);
             anyhow::Ok((api, node, pods.into_iter().map(Arc::new).collect()))

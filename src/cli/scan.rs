@@ -12,9 +12,10 @@ use super::table::{Cell, Table, Terminal};
 use crate::base::text;
 use crate::base::units::{CPU, CpuSet};
 use crate::decide::ledger::Ledger;
-use crate::decide::nrt::{self, Nrt, names};
+use crate::decide::nrt;
+use crate::model::machine::Machine;
+use crate::model::nrt::{Nrt, names};
 use crate::model::snapshot::Snapshot;
-use crate::sources::host::machine::Machine;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {

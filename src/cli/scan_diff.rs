@@ -13,8 +13,11 @@ use crate::base::input::{self, InputError, MIB};
 use crate::base::text;
 use crate::decide::diff::{self, Difference};
 use crate::decide::ledger::Ledger;
-use crate::decide::nrt::{self, Nrt};
+use crate::decide::nrt;
+use crate::model::nrt::Nrt;
 use crate::model::snapshot::Snapshot;
+use crate::sources::cluster::paths;
+use crate::sources::files;
 
 /// Room for the objects of a large cluster.
 const FILE_LIMIT: usize = 32 * MIB;
@@ -24,7 +27,7 @@ pub(super) async fn published(file: Option<&Path>, cluster: &ClusterArgs, node_n
     if let Some(file) = file {
         return from_file(file, node_name).context("--diff");
     }
-    let found = cluster.connect().await?.find(&Nrt::path(node_name)).await;
+    let found = cluster.connect().await?.find(&paths::nrt(node_name)).await;
     found.context("cannot read the published object")?.with_context(|| {
         format!("no NodeResourceTopology named {node_name} is published; check --node-name, and that an exporter runs")
     })
@@ -33,7 +36,7 @@ pub(super) async fn published(file: Option<&Path>, cluster: &ClusterArgs, node_n
 /// One object whatever its name, or the node's out of several, as `kubectl get` prints them.
 fn from_file(file: &Path, node_name: &str) -> Result<Nrt, InputError> {
     let mut objects = Vec::new();
-    for mut document in input::parse_documents(file, &input::read_text(file, FILE_LIMIT)?)? {
+    for mut document in input::parse_documents(file, &files::read_text(file, FILE_LIMIT)?)? {
         match document.get_mut("items").map(Value::take) {
             Some(Value::Array(items)) => objects.extend(items),
             _ => objects.push(document),

@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use clap::{Arg, ArgAction, Command};
 use serde_json::Value;
 
-use crate::base::input::{self, InputError};
+use crate::base::input::InputError;
 use crate::base::text;
+use crate::sources::files;
 
 pub(super) const HELP: &str = "Any flag can also be set in the environment (--node-name as NUMAWATCH_NODE_NAME) \
                                or in the --config file (as nodeName).";
@@ -26,7 +27,7 @@ pub(super) fn apply(definition: Command, arguments: &[OsString]) -> Result<Comma
 
     let known: BTreeSet<String> =
         definition.get_subcommands().flat_map(Command::get_arguments).filter_map(key_of).collect();
-    for (key, value) in input::read_config(&path)?.as_object().into_iter().flatten() {
+    for (key, value) in files::read_config(&path)?.as_object().into_iter().flatten() {
         if !known.contains(key) {
             return Err(unknown_key(&path, key, &known));
         }

@@ -9,7 +9,8 @@ use super::output;
 use crate::agent::tasks::eviction::withdraw;
 use crate::base::text::printable;
 use crate::decide::eviction::{Lent, Names};
-use crate::sources::cluster::Node;
+use crate::model::cluster::Node;
+use crate::sources::cluster::paths;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -28,7 +29,7 @@ pub(super) async fn run(Args { names, cluster }: Args) -> anyhow::Result<ExitCod
             advertising.push(node.metadata.name);
         }
     };
-    api.for_each(Node::COLLECTION, note).await.context("cannot list the Nodes")?;
+    api.for_each(paths::NODES, note).await.context("cannot list the Nodes")?;
     if advertising.is_empty() {
         output::print("No Node advertises the reclaimed resources.\n")?;
     }

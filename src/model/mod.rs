@@ -1,3 +1,9 @@
 //! Plain data: what the sources read, and what the decisions take.
 
+pub(crate) mod candidate;
+pub(crate) mod cgroups;
+pub(crate) mod cluster;
+pub(crate) mod kubelet;
+pub(crate) mod machine;
+pub(crate) mod nrt;
 pub(crate) mod snapshot;

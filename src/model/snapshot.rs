@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::base::input::{self, InputError, MIB, is_default};
-use crate::sources::cluster::{Node, Pod};
-use crate::sources::host::cgroup::Cgroups;
-use crate::sources::host::machine::Machine;
-use crate::sources::kubelet::{Checkpoints, KubeletConfig, ListedPod, Resources};
+use crate::model::cgroups::Cgroups;
+use crate::model::cluster::{Node, Pod};
+use crate::model::kubelet::{Checkpoints, KubeletConfig, ListedPod, Resources};
+use crate::model::machine::Machine;
 
 /// Rises only when an older program would misread a newer file. Adding an optional field does not raise it.
 pub(crate) const VERSION: u32 = 1;
@@ -43,10 +43,6 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
-    pub(crate) fn read(path: &Path) -> Result<Self, InputError> {
-        Self::parse(path, &input::read_text(path, LIMIT)?)
-    }
-
     pub(crate) fn parse(origin: &Path, text: &str) -> Result<Self, InputError> {
         #[derive(Deserialize)]
         struct Versioned {

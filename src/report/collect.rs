@@ -18,8 +18,9 @@ use super::source::{Listing, Progress, Source};
 use super::workload::Workload;
 use super::zones::Topology;
 use super::{GatewayApi, NamespaceCounts, Report, Sections};
-use crate::decide::nrt::Nrt;
-use crate::sources::cluster::{Api, Phase};
+use crate::model::cluster::Phase;
+use crate::model::nrt::Nrt;
+use crate::sources::cluster::Api;
 
 const POD: Kind = kind("v1", "Pod");
 /// Reported even when they have no pods.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::workload::Workload;
-use crate::sources::cluster::OwnerReference;
+use crate::model::cluster::OwnerReference;
 
 /// Pods and their possible owners, by UID.
 #[derive(Debug, Default)]

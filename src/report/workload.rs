@@ -11,7 +11,7 @@ use super::images::ImageUse;
 use super::pod::{Pod, Spec};
 use super::projection::{LAST_APPLIED, Shape};
 use super::sizing::Sizing;
-use crate::sources::cluster::{Metadata, OwnerReference, Phase};
+use crate::model::cluster::{Metadata, OwnerReference, Phase};
 
 /// Labels or annotations, which the report's entries share with their objects.
 pub(super) type Strings = Rc<BTreeMap<String, String>>;

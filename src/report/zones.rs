@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::amount::Amount;
 use crate::base::units::{CPU, MEMORY, NodeId, Quantity};
-use crate::decide::ledger::Counts;
-use crate::decide::nrt::{self, Nrt};
+use crate::model::nrt;
+use crate::model::nrt::{Counts, Nrt};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "PascalCase")]
@@ -96,12 +96,13 @@ impl Fragmentation {
 mod tests {
     use super::*;
     use crate::decide::ledger::Ledger;
+    use crate::decide::nrt::render;
     use crate::model::snapshot::Snapshot;
     use crate::testing::{GI, base_node, cpus};
 
     /// Available, largest fit and stranded.
     fn figures(node: &Snapshot, resource: &str) -> [String; 3] {
-        let object = nrt::render(node, &Ledger::of(node), &nrt::Options::default()).object;
+        let object = render(node, &Ledger::of(node), &Default::default()).object;
         let Fragmentation { available, largest_fit, stranded } = Topology::new(&object).fragmentation[resource];
         [available, largest_fit, stranded].map(|amount| amount.to_string())
     }

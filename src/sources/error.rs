@@ -15,7 +15,7 @@ pub(crate) enum Cause {
     #[error(transparent)]
     Kubelet(KubeletError),
     #[error(transparent)]
-    NotReady(crate::decide::ledger::NotReady),
+    NotReady(crate::model::kubelet::NotReady),
     #[error(transparent)]
     Other(Box<dyn std::error::Error + Send + Sync>),
 }
@@ -43,8 +43,8 @@ impl From<KubeletError> for Error {
     }
 }
 
-impl From<crate::decide::ledger::NotReady> for Error {
-    fn from(error: crate::decide::ledger::NotReady) -> Self {
+impl From<crate::model::kubelet::NotReady> for Error {
+    fn from(error: crate::model::kubelet::NotReady) -> Self {
         Self(Cause::NotReady(error))
     }
 }

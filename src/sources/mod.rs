@@ -2,6 +2,7 @@
 
 pub(crate) mod cluster;
 pub(crate) mod error;
+pub(crate) mod files;
 pub(crate) mod host;
 pub(crate) mod kubelet;
 pub(crate) mod manifest;

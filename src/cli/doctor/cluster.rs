@@ -9,10 +9,12 @@ use super::{Args, SETTLING_TIME};
 use crate::decide::doctor::cluster::{NodeFacts, Survey, diagnose};
 use crate::decide::doctor::{Clues, Finding, PodFacts, SchedulerCache, Status};
 use crate::decide::ledger::Ledger;
-use crate::decide::nrt::{self, Nrt};
+use crate::decide::nrt;
+use crate::model::cluster::{Node, Pod};
+use crate::model::kubelet::PodName;
+use crate::model::nrt::Nrt;
 use crate::model::snapshot::Snapshot;
-use crate::sources::cluster::{Api, Node, Pod, Watched, escape};
-use crate::sources::kubelet::PodName;
+use crate::sources::cluster::{Api, Watched, escape, paths};
 use crate::sources::node::AgentLink;
 
 /// Each costs a port-forward and a search. With more stale nodes than this, the cause is not in their pods.
@@ -76,9 +78,14 @@ pub(super) async fn check(
 /// `None` without the CRD. Notes the namespaces in which a scheduler seems to run.
 async fn read(api: &Api, scope: Scope<'_>, scheduler_homes: &mut BTreeSet<String>) -> anyhow::Result<Option<Survey>> {
     let (objects, nodes, pods, agents) = match scope {
-        Scope::Node(name) => (Nrt::named(name), Node::named(name), Pod::on_node(name), AgentLink::agents_on(name)),
+        Scope::Node(name) => (
+            paths::only(paths::NRTS, name),
+            paths::only(paths::NODES, name),
+            paths::pods_on(name),
+            AgentLink::agents_on(name),
+        ),
         Scope::Labelled(selector) => {
-            (Nrt::COLLECTION.into(), Node::labelled(selector), Pod::COLLECTION.into(), AgentLink::all_agents())
+            (paths::NRTS.into(), paths::nodes_labelled(selector), paths::PODS.into(), AgentLink::all_agents())
         }
     };
     let mut all: BTreeMap<String, NodeFacts> = BTreeMap::new();
@@ -157,7 +164,7 @@ async fn stopped_pods(api: &Api) -> BTreeMap<String, BTreeSet<PodName>> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Event {
-        involved_object: crate::sources::cluster::Metadata,
+        involved_object: crate::model::cluster::Metadata,
         #[serde(default)]
         source: BTreeMap<String, String>,
     }

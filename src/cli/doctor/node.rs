@@ -8,11 +8,11 @@ use crate::base::text;
 use crate::cli::node_args::SourceArgs;
 use crate::decide::doctor::{Finding, Status, node};
 use crate::decide::ledger::Ledger;
-use crate::decide::nrt::Nrt;
+use crate::model::machine::Machine;
+use crate::model::nrt::Nrt;
 use crate::model::snapshot::Snapshot;
-use crate::sources::cluster::{Api, ApiError};
+use crate::sources::cluster::{Api, ApiError, paths};
 use crate::sources::error::Cause;
-use crate::sources::host::machine::Machine;
 use crate::sources::kubelet::{KubeletClient, KubeletError, KubeletPaths, PodResourcesSource};
 
 pub(super) async fn check(args: &Args) -> anyhow::Result<Vec<Finding>> {
@@ -113,7 +113,7 @@ async fn check_object(
         }
     }
     let compare = async |snapshot: &Snapshot| {
-        let object: Option<Nrt> = api.find(&Nrt::path(name)).await?;
+        let object: Option<Nrt> = api.find(&paths::nrt(name)).await?;
         anyhow::Ok(object.and_then(|object| node::wrong_figures(&Ledger::of(snapshot), &object)))
     };
     if let Some(snapshot) = snapshot

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::Translation;
 use crate::base::input::{self, InputError};
+use crate::sources::files;
 
 /// Resource names by node name, with `*` for every node.
 pub(super) type ResourceLists = BTreeMap<String, Option<Vec<String>>>;
@@ -21,7 +22,7 @@ pub(super) struct Keys<'a> {
 impl<'a> Keys<'a> {
     /// A file that is not there has no keys.
     pub(super) fn read(path: &'a Path) -> Result<Self, InputError> {
-        let document = input::optional(input::read_config(path))?;
+        let document = files::optional(files::read_config(path))?;
         Ok(Self::new(path, document.map(|keys| input::from_value(path, keys)).transpose()?.unwrap_or_default()))
     }
 

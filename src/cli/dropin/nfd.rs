@@ -10,7 +10,7 @@ use super::exclude_file::Keys;
 use super::options::{CommandLine, Kind, Options, Spec, option};
 use super::{Environment, Translation};
 use crate::agent::tasks::peer::{Endpoint, Peer};
-use crate::base::input;
+use crate::sources::files;
 use crate::sources::kubelet::KubeletPaths;
 
 const OWN_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
@@ -55,7 +55,7 @@ pub(super) fn translate(line: CommandLine, environment: &Environment) -> anyhow:
     find_kubelet(&mut translation, &options);
     find_kubelet_config(&mut translation, &options, environment)?;
     open_ports(&mut translation, &options)?;
-    let mounted = input::read_text(Path::new(OWN_NAMESPACE_FILE), input::CONFIG_LIMIT).ok();
+    let mounted = files::read_text(Path::new(OWN_NAMESPACE_FILE), files::CONFIG_LIMIT).ok();
     translation.duties.owning_namespace =
         mounted.map(|name| name.trim().to_owned()).or_else(|| environment.get("KUBERNETES_NAMESPACE").cloned());
     Ok(translation)

@@ -8,9 +8,11 @@ use anyhow::{Context, bail};
 use crate::base::text;
 use crate::cli::node_args::SourceArgs;
 use crate::decide::explain::{Evidence, Measurement};
-use crate::sources::cluster::{Api, ApiError, Metrics, Node, Pod, Summary};
-use crate::sources::host::cgroup::{Cgroups, Depth};
-use crate::sources::kubelet::{Configz, KubeletConfig};
+use crate::model::cgroups::Cgroups;
+use crate::model::cluster::{Node, Pod};
+use crate::sources::cluster::{Api, ApiError, paths, stats};
+use crate::sources::host::cgroup::Depth;
+use crate::sources::kubelet::{Configz, read_config};
 use crate::sources::node::AgentLink;
 use crate::sources::node::reader::node_name_in_environment;
 
@@ -47,7 +49,7 @@ async fn chosen_node(api: &Api, source: &SourceArgs) -> anyhow::Result<String> {
         return Ok(name);
     }
     let mut names = Vec::new();
-    let listed = api.for_each(Node::COLLECTION, |node: Node| names.push(node.metadata.name)).await;
+    let listed = api.for_each(paths::NODES, |node: Node| names.push(node.metadata.name)).await;
     listed.context("cannot list the nodes; name one, as in `numawatch explain NODE`")?;
     match names.as_slice() {
         [only] => Ok(only.clone()),
@@ -64,7 +66,7 @@ async fn on_this_node(cgroups: Cgroups, source: &SourceArgs) -> anyhow::Result<G
         Err(error) => {
             let mut evidence = Evidence { node_name: source.node.node_name(), ..Evidence::default() };
             evidence.gaps.push(format!("exclusive CPUs are unknown: {error:#}"));
-            evidence.kubelet_config = KubeletConfig::read(&paths).ok().flatten().map(Arc::new);
+            evidence.kubelet_config = read_config(&paths).ok().flatten().map(Arc::new);
             match source.cluster.connect().await {
                 Ok(api) => add_objects(&api, &mut evidence)
                     .await
@@ -84,11 +86,11 @@ async fn on_this_node(cgroups: Cgroups, source: &SourceArgs) -> anyhow::Result<G
 async fn through_cluster(api: &Api, name: &str) -> anyhow::Result<Gathered> {
     let mut evidence = Evidence { node_name: name.to_owned(), ..Evidence::default() };
     add_objects(api, &mut evidence).await?;
-    let (cgroups, top) = tokio::join!(through_agent(api, &mut evidence), Metrics::of_node(api, name));
+    let (cgroups, top) = tokio::join!(through_agent(api, &mut evidence), stats::node_metrics(api, name));
     evidence.top = top.as_ref().ok().cloned();
     let summary = match cgroups {
         Some(cgroups) => return Ok((Measurement::Cgroups(Arc::new(cgroups)), evidence)),
-        None => Summary::fetch(api, name).await,
+        None => stats::summary(api, name).await,
     };
     let top = top.map_err(|error| {
         if error.is_not_found() {
@@ -117,7 +119,7 @@ async fn through_cluster(api: &Api, name: &str) -> anyhow::Result<Gathered> {
         Err(gap) => bail!("nothing tells what node {name} uses: {}; {gap}", text::join(&evidence.gaps, "; ")),
     };
     let namespaces = evidence.pods.iter().flatten().map(|pod| pod.metadata.namespace.as_str()).collect();
-    let (pods, refused) = Metrics::of_pods(api, namespaces).await;
+    let (pods, refused) = stats::pod_metrics(api, namespaces).await;
     let gap =
         |(namespace, error)| refusal(format!("pods' metrics in {namespace}"), "list on pods.metrics.k8s.io", &error);
     evidence.gaps.extend(refused.into_iter().map(gap));
@@ -127,7 +129,7 @@ async fn through_cluster(api: &Api, name: &str) -> anyhow::Result<Gathered> {
 /// Fails only if there is no such node, or no cluster. Missing rights leave gaps.
 async fn add_objects(api: &Api, evidence: &mut Evidence) -> anyhow::Result<()> {
     let name = &evidence.node_name;
-    match api.get(&Node::path(name)).await {
+    match api.get(&paths::node(name)).await {
         Ok(node) => evidence.node = Some(Arc::new(node)),
         Err(error) if error.is_forbidden() => {
             evidence.gaps.push(refusal("capacity and allocatable", "get on nodes", &error))
@@ -135,7 +137,7 @@ async fn add_objects(api: &Api, evidence: &mut Evidence) -> anyhow::Result<()> {
         Err(error) if error.is_not_found() => bail!("the cluster has no node {name}; see `kubectl get nodes`"),
         Err(error) => return Err(error).with_context(|| format!("cannot read the Node {name}")),
     }
-    match api.list::<Arc<Pod>>(&Pod::on_node(name)).await {
+    match api.list::<Arc<Pod>>(&paths::pods_on(name)).await {
         Ok(pods) => evidence.pods = Some(pods),
         Err(error) => evidence.gaps.push(refusal("pods' limits and priorities", "list on pods", &error)),
     }

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use crate::base::input::is_default;
-use crate::decide::admission::{self, Candidate, Change, NodeState, Placement, Stop};
+use crate::decide::admission::{self, Change, NodeState, Placement, Stop};
+use crate::model::candidate::Candidate;
 use crate::sources::manifest::Workload;
 
 /// Not one of the kubelet's reasons: the scheduler would not send the pod to this node.

@@ -15,10 +15,11 @@ use super::node_args::SourceArgs;
 use super::output::{self, OutputArgs};
 use super::table::Terminal;
 use crate::decide::admission::NodeState;
-use crate::decide::nrt::Nrt;
+use crate::model::cluster::{Node, Phase};
+use crate::model::kubelet::PodName;
+use crate::model::nrt::Nrt;
 use crate::model::snapshot::Snapshot;
-use crate::sources::cluster::{Api, Node, Phase, Pod, Watched};
-use crate::sources::kubelet::PodName;
+use crate::sources::cluster::{Api, Watched, paths};
 use crate::sources::manifest::{self, Workload};
 use crate::sources::node::AgentLink;
 use answer::{Answer, Target};
@@ -95,7 +96,7 @@ impl Args {
         ensure!(!namespace.is_empty() && !name.is_empty(), "--pod: expected NAME or NAMESPACE/NAME");
         let name = PodName { namespace: namespace.into(), name: name.into() };
         let object: Option<Value> =
-            api.find(&Pod::path(&name)).await.with_context(|| format!("cannot read the pod {name}"))?;
+            api.find(&paths::pod(&name)).await.with_context(|| format!("cannot read the pod {name}"))?;
         let object = object.with_context(|| format!("--pod: there is no pod {name}"))?;
         let mut pod = manifest::candidate(&object).with_context(|| format!("cannot read the pod {name}"))?;
 
@@ -130,8 +131,8 @@ impl Args {
             Ok(snapshot) => return Ok(self.observed(snapshot, existing)),
             Err(error) => error,
         };
-        let node = api.find(&Node::path(name)).await;
-        let Ok(object) = api.get::<Nrt>(&Nrt::path(name)).await else {
+        let node = api.find(&paths::node(name)).await;
+        let Ok(object) = api.get::<Nrt>(&paths::nrt(name)).await else {
             ensure!(!matches!(node, Ok(None)), "--node: there is no node {name}");
             return Err(error);
         };
@@ -154,7 +155,7 @@ impl Args {
 /// Every node by name, with its state if it has an NRT object.
 async fn cluster(api: &Api) -> anyhow::Result<BTreeMap<String, Option<NodeState>>> {
     let mut nodes = BTreeMap::new();
-    let listed = api.for_each(Node::COLLECTION, |mut node: Node| {
+    let listed = api.for_each(paths::NODES, |mut node: Node| {
         node.slim();
         nodes.insert(node.metadata.name.clone(), Arc::new(node));
     });
@@ -163,7 +164,7 @@ async fn cluster(api: &Api) -> anyhow::Result<BTreeMap<String, Option<NodeState>
         other => other.map(|_| true).context("cannot list the Nodes")?,
     };
     let mut states: BTreeMap<_, _> = nodes.keys().map(|name| (name.clone(), None)).collect();
-    let listed = api.for_each(Nrt::COLLECTION, |object: Nrt| {
+    let listed = api.for_each(paths::NRTS, |object: Nrt| {
         // An object can outlive its Node.
         let node = nodes.get(&object.metadata.name).cloned();
         if node.is_some() || !knows_nodes {

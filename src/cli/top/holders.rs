@@ -6,7 +6,7 @@ use super::view::{ContainerView, PodView};
 use crate::base::text;
 use crate::base::units::MEMORY;
 use crate::cli::table::{Cell, Table, Terminal};
-use crate::sources::kubelet::MemoryBlock;
+use crate::model::kubelet::MemoryBlock;
 
 const STRADDLING: Style = AnsiColor::Yellow.on_default();
 

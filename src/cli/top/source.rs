@@ -10,10 +10,12 @@ use super::{Args, page};
 use crate::cli::node_args::{SourceArgs, doubts};
 use crate::cli::table::Terminal;
 use crate::decide::ledger::Ledger;
-use crate::decide::nrt::Nrt;
+use crate::model::cgroups::Zones;
+use crate::model::cluster::{Metadata, Node};
+use crate::model::nrt::Nrt;
 use crate::model::snapshot::Snapshot;
-use crate::sources::cluster::{Api, ApiError, Metadata, Node, Watched};
-use crate::sources::host::cgroup::{Depth, Zones};
+use crate::sources::cluster::{Api, ApiError, Watched, paths};
+use crate::sources::host::cgroup::Depth;
 use crate::sources::node::AgentLink;
 
 pub(super) enum Source<'a> {
@@ -82,10 +84,11 @@ impl Watched for NamedNode {
 async fn cluster(api: &Api, selector: Option<&str>) -> anyhow::Result<View> {
     let mut published = Vec::new();
     let keep = |object: Nrt| published.push(NodeView::from_object(&object));
-    api.for_each(Nrt::COLLECTION, keep).await.map_err(unlisted)?;
+    api.for_each(paths::NRTS, keep).await.map_err(unlisted)?;
 
     let mut names = BTreeSet::new();
-    let listed = api.for_each(&Node::labelled(selector), |node: NamedNode| _ = names.insert(node.metadata.name)).await;
+    let listed =
+        api.for_each(&paths::nodes_labelled(selector), |node: NamedNode| _ = names.insert(node.metadata.name)).await;
     match listed {
         Err(error) if selector.is_some() => return Err(error).context("--selector: cannot list the nodes"),
         // Without the Nodes we only lose those that have published nothing.
@@ -138,9 +141,9 @@ async fn remote(api: &Api, node: &str, namespace: Option<&str>) -> anyhow::Resul
         Ok(view) => return Ok(view),
         Err(error) => error,
     };
-    let object: Option<Nrt> = api.find(&Nrt::path(node)).await.context("cannot read the node's object")?;
+    let object: Option<Nrt> = api.find(&paths::nrt(node)).await.context("cannot read the node's object")?;
     let Some(object) = object else {
-        let is_unknown = matches!(api.find::<Node>(&Node::path(node)).await, Ok(None));
+        let is_unknown = matches!(api.find::<Node>(&paths::node(node)).await, Ok(None));
         ensure!(!is_unknown, "there is no node {node:?}; `kubectl get nodes` lists them");
         return Err(no_agent.context(format!("node {node} has no NodeResourceTopology object")));
     };

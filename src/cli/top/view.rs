@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use crate::base::units::{CPU, CpuSet, MEMORY, NodeId, is_memory};
-use crate::decide::ledger::{Counts, Holder, Ledger};
-use crate::decide::nrt::{self, Nrt};
+use crate::decide::ledger::{Holder, Ledger};
+use crate::model::cgroups::Zones;
+use crate::model::kubelet::{MemoryBlock, PodName, Resources};
+use crate::model::machine::Machine;
+use crate::model::nrt;
+use crate::model::nrt::{Counts, Nrt};
 use crate::model::snapshot::Snapshot;
-use crate::sources::host::cgroup::Zones;
-use crate::sources::host::machine::Machine;
-use crate::sources::kubelet::{MemoryBlock, PodName, Resources};
 
 #[derive(Debug, Default, Serialize)]
 pub(super) struct View {

@@ -10,8 +10,8 @@ use super::source::{NamedNode, Source, overview};
 use super::view::{NodeView, View};
 use crate::cli::output::{self, Format};
 use crate::cli::table::Terminal;
-use crate::decide::nrt::Nrt;
-use crate::sources::cluster::{Mirror, Node, Watched};
+use crate::model::nrt::Nrt;
+use crate::sources::cluster::{Mirror, Watched, paths};
 
 /// The cluster's objects are watched, so looking at our copy is free. One node is asked each time.
 const CLUSTER_PAUSE: Duration = Duration::from_millis(250);
@@ -22,8 +22,8 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
 pub(super) async fn run(source: &Source<'_>, mut view: View, format: Format) -> anyhow::Result<()> {
     let mut mirrors = match source {
         Source::Cluster { api, selector } => Some(Mirrors {
-            objects: Mirror::follow(api, Nrt::COLLECTION.to_owned()),
-            nodes: Mirror::follow(api, Node::labelled(*selector)),
+            objects: Mirror::follow(api, paths::NRTS.to_owned()),
+            nodes: Mirror::follow(api, paths::nodes_labelled(*selector)),
             are_selected: selector.is_some(),
         }),
         _ => None,

@@ -13,7 +13,7 @@ use super::search::{Budget, Search};
 use super::{Refusal, devices};
 use crate::base::text;
 use crate::base::units::{CPU, MEMORY, Quantity, is_extended, is_memory};
-use crate::sources::kubelet::TopologyPolicy;
+use crate::model::kubelet::TopologyPolicy;
 
 const UNALIGNED: &str = "TopologyAffinityError";
 const UNEXPECTED: &str = "UnexpectedAdmissionError";

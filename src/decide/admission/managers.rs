@@ -9,8 +9,8 @@ use super::memory::{Block, Bytes};
 use super::node::{NodeState, Stock};
 use super::search::{Budget, Search, Unknown};
 use crate::base::units::{CPU, CpuSet, Quantity, ResourceList, is_memory};
-use crate::sources::cluster::{Container, PodSpec};
-use crate::sources::kubelet::{Scope, TopologyPolicy};
+use crate::model::cluster::{Container, PodSpec};
+use crate::model::kubelet::{Scope, TopologyPolicy};
 
 /// What a container gets of one resource.
 #[derive(Clone, Debug, PartialEq, Eq)]

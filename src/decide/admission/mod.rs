@@ -3,7 +3,6 @@
 //! The kubelet asks in this order, and its first "no" is the reason: node pressure ([`rules`]), the resource
 //! managers ([`managers`]), then whether the node as a whole has room and matches the pod ([`rules`] again).
 
-mod candidate;
 mod cause;
 mod cpu;
 mod devices;
@@ -25,7 +24,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-pub(crate) use candidate::{Candidate, Constraints};
 use managers::{Grant, Grants, Managers};
 pub(crate) use node::NodeState;
 use node::Stock;
@@ -37,7 +35,8 @@ pub(crate) use warnings::{unchecked, warnings};
 
 use crate::base::input::is_default;
 use crate::base::units::{CpuSet, NodeId};
-use crate::sources::cluster::Container;
+use crate::model::candidate::Candidate;
+use crate::model::cluster::Container;
 
 /// What becomes of some replicas of a pod that are sent to one node, each after the last has started.
 #[derive(Debug)]

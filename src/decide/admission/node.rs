@@ -10,8 +10,8 @@ use super::mask::Mask;
 use super::memory::MemoryStock;
 use super::rules::Room;
 use crate::base::units::{CPU, NodeId, ResourceList};
-use crate::sources::cluster::Node;
-use crate::sources::kubelet::{Scope, TopologyPolicy};
+use crate::model::cluster::Node;
+use crate::model::kubelet::{Scope, TopologyPolicy};
 
 const PREFER_CLOSEST: &str = "prefer-closest-numa-nodes";
 const FULL_CORES: &str = "full-pcpus-only";

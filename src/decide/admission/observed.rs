@@ -9,9 +9,9 @@ use super::memory::{Block, Bytes, MemoryStock, MemoryZone};
 use super::node::{Holding, NodeState};
 use crate::base::units::{CPU, CpuSet, MEMORY, NodeId, Quantity, ResourceList, hugepages_name, is_memory};
 use crate::decide::ledger::{Ledger, Zone};
+use crate::model::kubelet::{Checkpoints, KubeletConfig, MemoryBlock, Resources};
+use crate::model::machine::NumaNode;
 use crate::model::snapshot::Snapshot;
-use crate::sources::host::machine::NumaNode;
-use crate::sources::kubelet::{Checkpoints, KubeletConfig, MemoryBlock, Resources};
 
 impl NodeState {
     pub(crate) fn observed(snapshot: &Snapshot, ledger: &Ledger) -> Self {

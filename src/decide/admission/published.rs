@@ -11,10 +11,9 @@ use super::mask::Mask;
 use super::memory::{MemoryStock, MemoryZone};
 use super::node::{NodeState, Options};
 use crate::base::units::{CPU, CpuSet, MEMORY, Quantity, is_extended, is_memory};
-use crate::decide::ledger::Counts;
-use crate::decide::nrt::{Nrt, Zone, names};
-use crate::sources::cluster::Node;
-use crate::sources::kubelet::{Scope, TopologyPolicy};
+use crate::model::cluster::Node;
+use crate::model::kubelet::{Scope, TopologyPolicy};
+use crate::model::nrt::{Counts, Nrt, Zone, names};
 
 /// The most that Linux supports on a whole machine.
 const MAX_CPUS: u64 = 8192;

@@ -1,10 +1,11 @@
 //! The kubelet's checks that know nothing of zones.
 
 use super::node::{NodeState, Stock};
-use super::{Candidate, Refusal, Stop, cause};
+use super::{Refusal, Stop, cause};
 use crate::base::text;
 use crate::base::units::{CPU, MEMORY, Quantity, ResourceList, is_extended, is_memory};
-use crate::sources::cluster::{Node, PodSpec, Qos, Taint};
+use crate::model::candidate::Candidate;
+use crate::model::cluster::{Node, PodSpec, Qos, Taint};
 
 const PODS: &str = "pods";
 const EPHEMERAL_STORAGE: &str = "ephemeral-storage";

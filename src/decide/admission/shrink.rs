@@ -2,11 +2,12 @@
 
 use serde::Serialize;
 
+use super::Trial;
 use super::node::NodeState;
 use super::search::Budget;
-use super::{Candidate, Trial};
 use crate::base::units::{CPU, Quantity, is_extended};
-use crate::sources::cluster::Container;
+use crate::model::candidate::Candidate;
+use crate::model::cluster::Container;
 
 /// A smaller request can fail where a larger one fits, so this many sizes are tried from the top before bisecting.
 const PROBES: u64 = 64;

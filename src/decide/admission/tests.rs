@@ -9,8 +9,9 @@ use crate::base::units::MEMORY;
 use crate::base::{input, text};
 use crate::decide::ledger::Ledger;
 use crate::decide::nrt;
+use crate::model::kubelet::{KubeletConfig, Resources};
+use crate::model::nrt::Nrt;
 use crate::model::snapshot::Snapshot;
-use crate::sources::kubelet::{KubeletConfig, Resources};
 use crate::sources::manifest;
 use crate::testing::{GI, base_node, cpus, node_with_zones, nothing, parsed, pod_object};
 
@@ -505,7 +506,7 @@ mod advice {
 mod from_the_object {
     use super::*;
 
-    fn judge(object: &nrt::Nrt, pod: &Candidate) -> String {
+    fn judge(object: &Nrt, pod: &Candidate) -> String {
         let Forecast { mut admitted, stop } = forecast(&NodeState::published(object, None), pod, 1);
         summary(stop.map_or_else(|| Ok(admitted.remove(0)), Err))
     }

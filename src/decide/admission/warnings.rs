@@ -1,11 +1,12 @@
 //! What a verdict does not say: resources that are silently left unaligned, and rules that were not checked.
 
 use super::node::NodeState;
-use super::{Candidate, Placement, rules};
+use super::{Placement, rules};
 use crate::base::text;
 use crate::base::units::{CPU, MEMORY, is_extended};
-use crate::sources::cluster::Container;
-use crate::sources::kubelet::TopologyPolicy;
+use crate::model::candidate::Candidate;
+use crate::model::cluster::Container;
+use crate::model::kubelet::TopologyPolicy;
 
 /// Why a pod will not be aligned, though nothing fails. `placed` is empty unless it is admitted.
 pub(crate) fn warnings(node: &NodeState, pod: &Candidate, placed: &[Placement]) -> Vec<String> {

@@ -4,10 +4,11 @@ use super::pods::{self, Pods};
 use super::{Difference, differ};
 use crate::base::text;
 use crate::base::units::{CPU, NodeId, is_memory};
-use crate::decide::ledger::{Counts, Holder, Ledger, Standing};
+use crate::decide::ledger::{Holder, Ledger, Standing};
 use crate::decide::nrt;
+use crate::model::kubelet::Resources;
+use crate::model::nrt::Counts;
 use crate::model::snapshot::Snapshot;
-use crate::sources::kubelet::Resources;
 
 const READ_AT_START: &str = "the peers read this when they start, and it has changed since";
 

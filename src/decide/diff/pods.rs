@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use crate::base::text;
 use crate::decide::ledger::{Ledger, Standing};
-use crate::decide::nrt::{FingerprintMethod, Nrt, fingerprint};
+use crate::decide::nrt::fingerprint;
+use crate::model::kubelet::{ListedPod, PodName};
+use crate::model::nrt::{FingerprintMethod, Nrt};
 use crate::model::snapshot::Snapshot;
-use crate::sources::kubelet::{ListedPod, PodName};
 
 pub(super) type Pods<'a> = BTreeSet<&'a PodName>;
 

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::*;
 use crate::base::units::{MEMORY, Quantity};
-use crate::sources::cluster::Phase;
+use crate::model::cluster::Phase;
 use crate::testing::{GI, base_node, cpus, node_with_zones, nothing, pod_object};
 
 /// What an exporter that knows only the kubelet's two replies would publish.

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use super::{Clues, Finding, PodFacts, SchedulerCache, policy_finding, uncounted_claims};
 use crate::base::units::{CPU, MEMORY};
-use crate::decide::nrt::{Nrt, names};
-use crate::sources::cluster::{Node, Pod};
+use crate::model::cluster::{Node, Pod};
+use crate::model::nrt::{Nrt, names};
 
 /// In a fix these stand for the node concerned and its agent's pod, so that the findings of many nodes are equal.
 const NODE: &str = "NODE";

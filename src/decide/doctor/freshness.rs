@@ -6,7 +6,7 @@ use super::cluster::NodeFacts;
 use super::pod_set::{self, PodSet};
 use super::{Finding, InformerMode, PodFacts, SchedulerCache};
 use crate::base::text::{self, some_of};
-use crate::sources::cluster::Phase;
+use crate::model::cluster::Phase;
 
 /// The first minor version whose kubelet leaves finished pods out of `List`.
 const HIDES_FINISHED_PODS: u32 = 34;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Finding, Status, policy_finding, uncounted_claims};
 use crate::base::text::{self, some_of};
 use crate::decide::ledger::{self, Ledger, Trust};
-use crate::decide::nrt::Nrt;
+use crate::model::nrt::Nrt;
 use crate::model::snapshot::Snapshot;
 
 /// One of the kubelet's two pinning managers.

@@ -6,9 +6,10 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use crate::decide::nrt::{FingerprintMethod, Nrt, fingerprint};
-use crate::sources::cluster::{Phase, Pod};
-use crate::sources::kubelet::PodName;
+use crate::decide::nrt::fingerprint;
+use crate::model::cluster::{Phase, Pod};
+use crate::model::kubelet::PodName;
+use crate::model::nrt::{FingerprintMethod, Nrt};
 
 /// Enough to try every pair of some 200 pods, or every set of 14.
 const MOST_TRIES: usize = 20_000;

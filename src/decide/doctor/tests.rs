@@ -3,9 +3,10 @@ use serde_json::json;
 use super::cluster::{NodeFacts, Survey};
 use super::*;
 use crate::decide::ledger::Ledger;
-use crate::decide::nrt::{self, Nrt};
+use crate::decide::nrt;
+use crate::model::cluster::{Phase, Pod};
+use crate::model::nrt::Nrt;
 use crate::model::snapshot::Snapshot;
-use crate::sources::cluster::{Phase, Pod};
 use crate::testing::{base_node, cpus, parsed, pod_name, pod_object};
 
 const SHARED: SchedulerCache = SchedulerCache::On(InformerMode::Shared);

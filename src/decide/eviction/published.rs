@@ -6,7 +6,7 @@ use super::Lent;
 use super::supply::Figures;
 use super::usage::LEAST_MEMORY;
 use crate::base::units::NodeId;
-use crate::decide::nrt::{Attribute, Nrt};
+use crate::model::nrt::{Attribute, Nrt};
 
 /// What the agent's next write does to the supply. By default it keeps what is stored, whoever stored it, so two agents
 /// that measure a little differently never fight.

@@ -11,7 +11,7 @@ use super::usage::Footprint;
 use super::{Charge, Lent, Policy};
 use crate::base::units::NodeId;
 use crate::decide::pressure::{Amounts, Scope};
-use crate::sources::cluster::Pod;
+use crate::model::cluster::Pod;
 
 pub(crate) const QOS_LEVEL: &str = "katalyst.kubewharf.io/qos_level";
 pub(crate) const BOUND_ZONE: &str = "katalyst.kubewharf.io/numa_bind_result";

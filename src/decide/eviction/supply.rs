@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use super::Lent;
 use super::usage::{Footprint, MILLIS_PER_CPU, millicores, total};
 use crate::base::units::{CPU, CpuSet, MEMORY, NodeId};
-use crate::decide::ledger::{Counts, Zone};
+use crate::decide::ledger::Zone;
+use crate::model::cgroups::Cgroups;
+use crate::model::nrt::Counts;
 use crate::model::snapshot::Snapshot;
-use crate::sources::host::cgroup::Cgroups;
 
 /// The supply in millicores or bytes. What is unknown has no entry.
 pub(crate) type Figures = BTreeMap<(NodeId, Lent), u64>;

@@ -11,9 +11,9 @@ use super::{Lent, Policy};
 use crate::base::units::NodeId;
 use crate::decide::ledger::Ledger;
 use crate::decide::pressure::{self, Supply};
+use crate::model::cgroups::{Cgroups, PodGroup};
+use crate::model::cluster::{Phase, Pod};
 use crate::model::snapshot::Snapshot;
-use crate::sources::cluster::{Phase, Pod};
-use crate::sources::host::cgroup::{Cgroups, PodGroup};
 
 /// The DaemonSets of Katalyst and Koordinator, which evict the same pods.
 const RIVALS: [&str; 2] = ["katalyst-agent", "koordlet"];

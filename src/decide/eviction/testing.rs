@@ -7,10 +7,10 @@ use serde_json::json;
 
 use super::{Judges, Lent, Plan, Settings, Survey, Terms};
 use crate::base::units::{MEMORY, NodeId};
+use crate::model::cgroups::{Cgroups, Memory, PodGroup};
+use crate::model::cluster::Pod;
+use crate::model::kubelet::Resources;
 use crate::model::snapshot::Snapshot;
-use crate::sources::cluster::Pod;
-use crate::sources::host::cgroup::{Cgroups, Memory, PodGroup};
-use crate::sources::kubelet::Resources;
 use crate::testing::{base_node, nothing, parsed, pod_object};
 
 pub(super) const MI: u64 = 1 << 20;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Lent;
 use crate::base::units::{CpuSet, MEMORY, NodeId};
 use crate::decide::ledger::Holder;
-use crate::sources::host::cgroup::{Cpu, PodGroup};
+use crate::model::cgroups::{Cpu, PodGroup};
 
 pub(crate) const MILLIS_PER_CPU: u64 = 1000;
 /// Less than this is not worth acting on. Nearly every process has a few pages in every zone.

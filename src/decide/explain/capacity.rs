@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::{Evidence, Resource};
 use crate::base::units::{MEMORY, Quantity, is_memory};
-use crate::sources::host::cgroup::Cgroups;
-use crate::sources::kubelet::KubeletConfig;
+use crate::model::cgroups::Cgroups;
+use crate::model::kubelet::KubeletConfig;
 
 const DEFAULT_EVICTION_THRESHOLD: i128 = 100 << 20;
 

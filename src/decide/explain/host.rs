@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use super::bill::Draft;
 use super::measured::Workloads;
 use super::{Bill, Evidence, Kind, Resource, capacity};
-use crate::sources::host::cgroup::{Cgroups, Counters, Memory, Process};
+use crate::model::cgroups::{Cgroups, Counters, Memory, Process};
 
 const KUBELETS: [&str; 2] = ["kubelet", "snap.microk8s.daemon-kubelite"];
 const RUNTIMES: [&str; 9] = [

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::measured::Workloads;
 use super::{Evidence, Resource};
-use crate::sources::cluster::Pod;
+use crate::model::cluster::Pod;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]

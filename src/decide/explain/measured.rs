@@ -6,9 +6,9 @@ use super::bill::Draft;
 use super::{Evidence, Kind, Resource};
 use crate::base::text;
 use crate::base::units::NodeId;
-use crate::sources::cluster::{Metrics, Pod, Stats, Summary};
-use crate::sources::host::cgroup::{Cgroups, Counters, Memory, PodGroup};
-use crate::sources::kubelet::PodName;
+use crate::model::cgroups::{Cgroups, Counters, Memory, PodGroup};
+use crate::model::cluster::{Metrics, Pod, Stats, Summary};
+use crate::model::kubelet::PodName;
 
 /// As many characters of a container's ID as `crictl ps` shows.
 const SHORT_ID: usize = 13;

@@ -28,10 +28,10 @@ pub(crate) use zones::{Misplaced, ZoneBill};
 
 use self::measured::Workloads;
 use crate::base::units::NodeId;
+use crate::model::cgroups::{Cgroups, Version};
+use crate::model::cluster::{Metrics, Node, Pod, Summary};
+use crate::model::kubelet::{KubeletConfig, PodName};
 use crate::model::snapshot::Snapshot;
-use crate::sources::cluster::{Metrics, Node, Pod, Summary};
-use crate::sources::host::cgroup::{Cgroups, Version};
-use crate::sources::kubelet::{KubeletConfig, PodName};
 
 /// A node's measured use, from the best source to the poorest.
 #[derive(Clone, Debug)]

@@ -3,7 +3,7 @@
 use super::bill::Draft;
 use super::measured::{Use, Workloads, including};
 use super::{Bill, Evidence, Kind, Resource};
-use crate::sources::cluster::{Phase, Summary};
+use crate::model::cluster::{Phase, Summary};
 
 pub(super) struct Service {
     kind: Kind,

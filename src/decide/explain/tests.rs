@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::limit_range::{Defaults, Effect, effect};
 use super::*;
+use crate::model::cgroups::{AllPods, Counters, Memory, PodGroup};
 use crate::sources::host::cgroup::testing::{FakeNode, Figures};
-use crate::sources::host::cgroup::{AllPods, Counters, Memory, PodGroup};
 use crate::testing::{base_node, cpus, parsed, pod_name, seeded};
 
 const MI: i128 = 1 << 20;
@@ -487,7 +487,7 @@ proptest! {
     fn every_bill_sums_exactly_whatever_the_counters([root, all, pod, app, slice, service] in proptest::array::uniform6(any_counters())) {
         let pods = [("1-2".into(), PodGroup { counters: pod, containers: [("abc".into(), app)].into(), ..PodGroup::default() })].into();
         let explanation = from_cgroups(Cgroups {
-            zones: [(NodeId(0), crate::sources::host::cgroup::Zone { memory: root.memory, ..Default::default() })].into(),
+            zones: [(NodeId(0), crate::model::cgroups::Zone { memory: root.memory, ..Default::default() })].into(),
             root,
             all_pods: Some(AllPods { path: "kubepods".into(), counters: all, pods }),
             host: [("a.slice".into(), slice), ("a.slice/b.service".into(), service)].into(),

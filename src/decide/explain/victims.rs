@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::measured::Workloads;
 use super::{Account, Evidence, Resource, Source};
 use crate::base::units::MEMORY;
-use crate::sources::cluster::{Container, Pod, PodSpec, Qos};
+use crate::model::cluster::{Container, Pod, PodSpec, Qos};
 
 const CRITICAL_PRIORITY: i32 = 2_000_000_000;
 /// Only the class `system-node-critical` has this priority.

@@ -8,9 +8,9 @@ use super::bill::Draft;
 use super::measured::Workloads;
 use super::{Bill, Kind, Resource, host};
 use crate::base::units::NodeId;
+use crate::model::cgroups::{Cgroups, Memory, Version, Zone};
+use crate::model::kubelet::PodName;
 use crate::model::snapshot::Snapshot;
-use crate::sources::host::cgroup::{Cgroups, Memory, Version, Zone};
-use crate::sources::kubelet::PodName;
 
 /// A pod's sandbox and monitors are not pinned, and hold less than this.
 const STRAY_BYTES: i128 = 4 << 20;

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use super::Zone;
 use crate::base::text;
 use crate::base::units::{CpuSet, NodeId};
-use crate::decide::nrt::MAX_ZONES;
+use crate::model::kubelet::Resources;
+use crate::model::nrt::MAX_ZONES;
 use crate::model::snapshot::Snapshot;
-use crate::sources::kubelet::Resources;
 
 /// Something that makes the figures less than they could be. None stops a publication.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]

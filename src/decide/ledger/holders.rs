@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::model::cluster::{Container, Pod};
+use crate::model::kubelet::{ListedPod, PodName, Resources};
 use crate::model::snapshot::Snapshot;
-use crate::sources::cluster::{Container, Pod};
-use crate::sources::kubelet::{ListedPod, PodName, Resources};
 
 /// One pod's checkpoint entries, by container name.
 type Entries = BTreeMap<String, Resources>;

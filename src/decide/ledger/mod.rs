@@ -11,12 +11,11 @@ use std::collections::BTreeSet;
 
 pub(crate) use finding::Finding;
 pub(crate) use holders::{Holder, Standing};
-pub(crate) use readiness::{NotReady, Trust, managers_are_starting, readiness};
-pub use zones::Counts;
+pub(crate) use readiness::{Trust, managers_are_starting, readiness};
 pub(crate) use zones::Zone;
 
+use crate::model::kubelet::{PodName, Resources};
 use crate::model::snapshot::Snapshot;
-use crate::sources::kubelet::{PodName, Resources};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Ledger {

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use super::Ledger;
 use super::holders::{Holder, lacks_something};
+use crate::model::cluster::Pod;
+use crate::model::kubelet::{NotReady, PodName, Resources};
 use crate::model::snapshot::Snapshot;
-use crate::sources::cluster::Pod;
-use crate::sources::kubelet::{PodName, Resources};
 
 /// Device plugins register again within a second or so. One that takes longer is taken to be gone.
 const PLUGIN_PATIENCE: Duration = Duration::from_secs(5);
@@ -31,16 +31,6 @@ pub(crate) enum Trust<'a> {
 impl Trust<'_> {
     /// For a caller that reads once: it has no earlier reading, and cannot wait for weak evidence to pass.
     pub(crate) const ONE_READING: Self = Self::Unproven { connected_for: Duration::MAX, last_good: None };
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum NotReady {
-    #[error("the kubelet is still starting: it offers no {0} yet")]
-    NothingOffered(String),
-    #[error("the kubelet is still starting, or cannot reach the API server: it does not list the running pod {0}")]
-    PodMissing(PodName),
-    #[error("the kubelet may still be starting: it lists none of the pods that hold CPUs in its checkpoint")]
-    HoldersMissing,
 }
 
 pub(crate) fn readiness(snapshot: &Snapshot, ledger: &Ledger, trust: Trust<'_>) -> Result<(), NotReady> {

@@ -8,8 +8,9 @@ use serde_json::json;
 
 use super::*;
 use crate::base::units::{CPU, MEMORY, NodeId};
+use crate::model::cluster::{Phase, Pod};
+use crate::model::kubelet::NotReady;
 use crate::model::snapshot::Snapshot;
-use crate::sources::cluster::{Phase, Pod};
 use crate::testing::*;
 
 const GPU: &str = "example.com/gpu";

@@ -2,23 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
-
 use crate::base::units::{CPU, CpuSet, MEMORY, NodeId};
+use crate::model::kubelet::{MemoryBlock, Resources};
+use crate::model::machine::NumaNode;
+use crate::model::nrt::Counts;
 use crate::model::snapshot::Snapshot;
-use crate::sources::host::machine::NumaNode;
-use crate::sources::kubelet::{MemoryBlock, Resources};
-
-/// One resource in one zone: whole CPUs, bytes or devices. Each figure is at most the one before it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Counts {
-    /// What the zone has.
-    pub capacity: u64,
-    /// What the kubelet would grant if no pod ran.
-    pub allocatable: u64,
-    /// What the kubelet would grant now.
-    pub available: u64,
-}
 
 /// The same three figures as sets of IDs, each within the one before it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

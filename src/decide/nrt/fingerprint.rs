@@ -4,28 +4,11 @@ use xxhash_rust::xxh64::{Xxh64, xxh64};
 
 use crate::base::units::{is_extended, is_memory};
 use crate::decide::ledger::{Holder, Standing};
-use crate::sources::cluster::{PodSpec, Qos};
-use crate::sources::kubelet::PodName;
-
-/// Which pods go into the fingerprint.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-#[non_exhaustive]
-pub enum FingerprintMethod {
-    /// Pods with exclusive CPUs, pinned memory or devices.
-    #[default]
-    WithExclusiveResources,
-    /// Every pod.
-    All,
-}
+use crate::model::cluster::{PodSpec, Qos};
+use crate::model::kubelet::PodName;
+use crate::model::nrt::FingerprintMethod;
 
 impl FingerprintMethod {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::WithExclusiveResources => "with-exclusive-resources",
-            Self::All => "all",
-        }
-    }
-
     /// `is_published` says whether some zone of the object lists a resource.
     pub(super) fn takes(self, holder: &Holder, is_published: &impl Fn(&str) -> bool) -> bool {
         let mut listed = holder.containers.iter().filter(|holding| !holding.is_init).map(|holding| &holding.resources);

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use xxhash_rust::xxh64::xxh64;
 
 use crate::base::units::NodeId;
-use crate::sources::host::machine::Machine;
-use crate::sources::kubelet::{PodName, Resources};
+use crate::model::kubelet::{PodName, Resources};
+use crate::model::machine::Machine;
 
 /// Printable ASCII less what JSON escapes. The first 64 letters end a number; the other 25 lead up to one.
 const ALPHABET: &[u8; 89] =

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use glob::Pattern;
 
-use crate::sources::kubelet::PodName;
+use crate::model::kubelet::PodName;
 
 /// `NAMESPACE/NAME`, each a shell pattern.
 #[derive(Clone, Debug, PartialEq, Eq)]

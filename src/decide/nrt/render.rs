@@ -3,17 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
-use super::object::{Cost, Resource};
-use super::{Attribute, FingerprintMethod, Nrt, PodPattern, Zone, fingerprint, names, placement};
+use super::{PodPattern, fingerprint, placement};
 use crate::base::text;
 use crate::base::units::{NodeId, Quantity, is_memory};
 use crate::decide::ledger::{self, Holder, Ledger};
+use crate::model::cluster::Metadata;
+use crate::model::kubelet::{PodName, TopologyPolicy};
+use crate::model::nrt::Counts;
+use crate::model::nrt::{Attribute, Cost, FingerprintMethod, MAX_ZONES, Nrt, Resource, Zone, names};
 use crate::model::snapshot::Snapshot;
-use crate::sources::cluster::Metadata;
-use crate::sources::kubelet::{PodName, TopologyPolicy};
-
-/// A zone named `node-64` overruns an array in the scheduler.
-pub(crate) const MAX_ZONES: usize = 64;
 
 /// What the operator chose about the object.
 #[derive(Clone, Debug)]
@@ -131,7 +129,7 @@ fn zone(snapshot: &Snapshot, account: &ledger::Zone, ranks: &BTreeMap<NodeId, us
                 .iter()
                 .any(|each| each.resource == name && (each.node == "*" || each.node == snapshot.node_name))
     };
-    let resource = |(name, counts): (&str, ledger::Counts)| Resource {
+    let resource = |(name, counts): (&str, Counts)| Resource {
         name: name.to_owned(),
         capacity: Quantity::whole(counts.capacity),
         allocatable: Quantity::whole(counts.allocatable),

@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 use super::*;
 use crate::base::units::{CPU, MEMORY};
 use crate::decide::ledger::{Finding, Ledger};
+use crate::model::cluster::Phase;
+use crate::model::kubelet::PodName;
+use crate::model::nrt::{FingerprintMethod, Nrt, Zone, names};
 use crate::model::snapshot::Snapshot;
-use crate::sources::cluster::Phase;
-use crate::sources::kubelet::PodName;
 use crate::testing::*;
 
 const NIC: &str = "example.com/nic";

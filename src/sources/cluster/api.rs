@@ -22,8 +22,9 @@ use super::items::ItemSplitter;
 use super::protobuf::{self, Decode};
 use super::protobuf_items::ProtobufSplitter;
 use super::{connection, proxy};
-use crate::base::input::{self, MIB};
+use crate::base::input::MIB;
 use crate::base::text::error_chain;
+use crate::sources::files;
 
 /// How long the server may be silent, before its answer or within it.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -110,7 +111,7 @@ impl Api {
         let mut config = match (kubeconfig, context) {
             (Some(path), _) => {
                 // Read once first for our size limit, and our wording if it is missing.
-                input::read_text(path, 16 * MIB).context("--kubeconfig")?;
+                files::read_text(path, 16 * MIB).context("--kubeconfig")?;
                 let named = || format!("cannot use the kubeconfig {}", path.display());
                 let file = Kubeconfig::read_from(path).with_context(named)?;
                 kube::Config::from_custom_kubeconfig(file, &options).await.with_context(named)?

@@ -8,9 +8,10 @@ use prost::Message;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::Watched;
 use super::api::OBJECT_LIMIT;
 use super::protobuf::{self, Decode, text, wire};
-use super::{Metadata, Watched};
+use crate::model::cluster::Metadata;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Change<T> {
@@ -114,7 +115,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::sources::cluster::Pod;
+    use crate::model::cluster::Pod;
 
     fn frame(kind: &'static str, object: impl Message) -> Vec<u8> {
         let raw = [protobuf::MAGIC, &wire::Envelope { object: object.encode_to_vec().into() }.encode_to_vec()].concat();

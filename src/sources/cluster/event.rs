@@ -3,7 +3,8 @@
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::{Api, ApiError, Metadata, escape};
+use super::{Api, ApiError, escape};
+use crate::model::cluster::Metadata;
 
 /// A warning about a Node or a Pod, as `kubectl describe` shows it.
 #[derive(Clone, Debug)]

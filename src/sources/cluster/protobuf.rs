@@ -5,9 +5,10 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use prost::Message;
 
-use super::pod::{ContainerStatus, PodStatus, ResourceClaim};
-use super::{Container, Metadata, OwnerReference, Phase, Pod, PodSpec, Requirements};
 use crate::base::units::ResourceList;
+use crate::model::cluster::{
+    Container, ContainerStatus, Metadata, OwnerReference, Phase, Pod, PodSpec, PodStatus, Requirements, ResourceClaim,
+};
 
 pub(super) mod wire {
     tonic::include_proto!("kubernetes");

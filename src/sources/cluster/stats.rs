@@ -1,99 +1,29 @@
-//! Measured use as the API server relays it: the kubelet's summary, and the metrics API behind `kubectl top`.
+//! Fetches measured use: the kubelet's summary, and the metrics API behind `kubectl top`.
 
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
-
-use super::{Api, ApiError, Metadata, Node, escape};
-use crate::base::input::null_as_default;
-use crate::base::units::ResourceList;
-use crate::sources::kubelet::PodName;
+use super::{Api, ApiError, escape, paths};
+use crate::model::cluster::{Metrics, Summary};
 
 const METRICS_API: &str = "/apis/metrics.k8s.io/v1beta1";
 
-/// The kubelet's `/stats/summary`. Any figure in it may be missing.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Summary {
-    pub node: Stats,
-    #[serde(deserialize_with = "null_as_default")]
-    pub pods: Vec<Stats>,
+/// Goes through the API server, which takes `get nodes/proxy`.
+pub(crate) async fn summary(api: &Api, node_name: &str) -> Result<Summary, ApiError> {
+    api.get(&format!("{}/proxy/stats/summary?only_cpu_and_memory=true", paths::node(node_name))).await
 }
 
-/// The figures of the node, a pod or a container.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Stats {
-    /// A container's name.
-    pub name: String,
-    pub pod_ref: PodName,
-    #[serde(deserialize_with = "null_as_default")]
-    pub cpu: CpuStats,
-    #[serde(deserialize_with = "null_as_default")]
-    pub memory: MemoryStats,
-    /// A pod's containers, or the node's `pods`, `kubelet`, `runtime` and `misc`.
-    #[serde(alias = "systemContainers", deserialize_with = "null_as_default")]
-    pub containers: Vec<Stats>,
+pub(crate) async fn node_metrics(api: &Api, node_name: &str) -> Result<Metrics, ApiError> {
+    api.get(&format!("{METRICS_API}/nodes/{}", escape(node_name))).await
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct CpuStats {
-    pub usage_nano_cores: Option<u64>,
-}
-
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct MemoryStats {
-    /// A kubelet that cannot read a cgroup's memory reports 0.
-    working_set_bytes: Option<u64>,
-    pub rss_bytes: Option<u64>,
-}
-
-/// The metrics API's figures for a node, a pod or a container. A pod has only its containers'.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Metrics {
-    pub metadata: Metadata,
-    /// A container's name.
-    pub name: String,
-    #[serde(deserialize_with = "null_as_default")]
-    pub usage: ResourceList,
-    #[serde(deserialize_with = "null_as_default")]
-    pub containers: Vec<Metrics>,
-}
-
-impl MemoryStats {
-    pub(crate) fn working_set(self) -> Option<u64> {
-        self.working_set_bytes.filter(|bytes| *bytes > 0)
-    }
-}
-
-impl Summary {
-    pub(crate) fn system_container(&self, name: &str) -> Option<&Stats> {
-        self.node.containers.iter().find(|group| group.name == name)
-    }
-
-    /// Goes through the API server, which takes `get nodes/proxy`.
-    pub(crate) async fn fetch(api: &Api, node_name: &str) -> Result<Self, ApiError> {
-        api.get(&format!("{}/proxy/stats/summary?only_cpu_and_memory=true", Node::path(node_name))).await
-    }
-}
-
-impl Metrics {
-    pub(crate) async fn of_node(api: &Api, node_name: &str) -> Result<Self, ApiError> {
-        api.get(&format!("{METRICS_API}/nodes/{}", escape(node_name))).await
-    }
-
-    /// The API cannot select by node, so this asks for whole namespaces. It also returns those that it could not read.
-    pub(crate) async fn of_pods(api: &Api, namespaces: BTreeSet<&str>) -> (Vec<Self>, Vec<(String, ApiError)>) {
-        let (mut pods, mut refused) = (Vec::new(), Vec::new());
-        for namespace in namespaces {
-            let path = format!("{METRICS_API}/namespaces/{}/pods", escape(namespace));
-            if let Err(error) = api.for_each(&path, |pod| pods.push(pod)).await {
-                refused.push((namespace.to_owned(), error));
-            }
+/// The API cannot select by node, so this asks for whole namespaces. It also returns those that it could not read.
+pub(crate) async fn pod_metrics(api: &Api, namespaces: BTreeSet<&str>) -> (Vec<Metrics>, Vec<(String, ApiError)>) {
+    let (mut pods, mut refused) = (Vec::new(), Vec::new());
+    for namespace in namespaces {
+        let path = format!("{METRICS_API}/namespaces/{}/pods", escape(namespace));
+        if let Err(error) = api.for_each(&path, |pod| pods.push(pod)).await {
+            refused.push((namespace.to_owned(), error));
         }
-        (pods, refused)
     }
+    (pods, refused)
 }

@@ -14,7 +14,8 @@ use tokio::time::{Instant, sleep};
 use super::api::with_query;
 use super::changes::{Change, Changes, Failure};
 use super::protobuf::Decode;
-use super::{Api, ApiError, Metadata, escape};
+use super::{Api, ApiError, escape};
+use crate::model::cluster::Metadata;
 
 /// How often to list where listing is allowed and watching is not, and to ask again where neither is.
 pub(crate) const POLL: Duration = Duration::from_secs(30);

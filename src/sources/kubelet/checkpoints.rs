@@ -3,35 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
-use super::{KubeletPaths, MemoryBlock, Resources};
-use crate::base::input::{self, InputError, MIB, is_default, null_as_default};
+use super::KubeletPaths;
+use crate::base::input::{self, InputError, MIB, null_as_default};
 use crate::base::units::{CpuSet, NodeId};
+use crate::model::kubelet::{Checkpoints, MemoryBlock, Resources};
+use crate::sources::files;
 
 const LIMIT: usize = 16 * MIB;
-
-/// The three checkpoints as one. Entries outlive their pods, so one counts only if its pod is live.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Checkpoints {
-    /// `none` or `static`; `None` without that checkpoint.
-    pub cpu_policy: Option<String>,
-    /// `None` or `Static`; `None` without that checkpoint.
-    pub memory_policy: Option<String>,
-    /// By pod UID, then container name. What a pod holds as a whole is under the empty name.
-    pub pods: BTreeMap<String, BTreeMap<String, Resources>>,
-    /// Bytes that pods, dead ones included, hold on each node. Only this shows how a block over several nodes is split.
-    #[serde(skip_serializing_if = "is_default")]
-    pub memory_held: BTreeMap<NodeId, BTreeMap<String, u64>>,
-    /// For each node that has blocks, the nodes of the last one put on it. The kubelet calls these its cells.
-    #[serde(skip_serializing_if = "is_default")]
-    pub memory_groups: BTreeMap<NodeId, BTreeSet<NodeId>>,
-    /// The healthy device IDs of each resource when the checkpoint was last written.
-    #[serde(skip_serializing_if = "is_default")]
-    pub registered_devices: BTreeMap<String, BTreeSet<String>>,
-}
 
 /// The files' text at one moment, cheap to compare with another moment's.
 #[derive(Debug, PartialEq, Eq)]
@@ -41,7 +22,7 @@ impl CheckpointFiles {
     pub(crate) const NAMES: [&str; 3] = ["cpu_manager_state", "memory_manager_state", "kubelet_internal_checkpoint"];
 
     pub(crate) fn read(paths: &KubeletPaths) -> Result<Self, InputError> {
-        let read = |path: PathBuf| input::optional(input::read_text(&path, LIMIT)).map(|text| (path, text));
+        let read = |path: PathBuf| files::optional(files::read_text(&path, LIMIT)).map(|text| (path, text));
         let [cpu, memory, devices] = Self::NAMES;
         Ok(Self([
             read(paths.root.join(cpu))?,

@@ -16,9 +16,9 @@ use tonic_prost::ProstCodec;
 
 use super::listing::Listing;
 use super::wire::AllocatableResourcesResponse;
-use super::{ListedPod, Resources};
 use crate::Error;
 use crate::base::input::MIB;
+use crate::model::kubelet::{ListedPod, Resources};
 
 /// gRPC's usual 4 MiB is too little for nodes with thousands of devices.
 const REPLY_LIMIT: usize = 16 * MIB;

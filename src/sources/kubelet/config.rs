@@ -1,127 +1,43 @@
-//! The kubelet's configuration: the keys that bear on NUMA, from its file and drop-in folder.
+//! Reads the kubelet's configuration file and drop-in folder.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::KubeletPaths;
-use crate::base::input::{self, InputError, is_default};
-use crate::base::units::{CpuSet, NodeId, ResourceList};
+use crate::base::input::{self, InputError};
+use crate::model::kubelet::KubeletConfig;
+use crate::sources::files;
 
 /// Drop-in folders may nest. This also ends a loop of links.
 const MAX_DROP_IN_DEPTH: usize = 8;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct KubeletConfig {
-    pub topology_manager_policy: TopologyPolicy,
-    pub topology_manager_scope: Scope,
-    #[serde(skip_serializing_if = "is_default")]
-    pub topology_manager_policy_options: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub cpu_manager_policy: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub cpu_manager_policy_options: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub memory_manager_policy: Option<String>,
-    #[serde(rename = "reservedSystemCPUs", skip_serializing_if = "is_default")]
-    pub reserved_system_cpus: CpuSet,
-    #[serde(skip_serializing_if = "is_default")]
-    pub reserved_memory: Vec<ReservedMemory>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub kube_reserved: ResourceList,
-    #[serde(skip_serializing_if = "is_default")]
-    pub system_reserved: ResourceList,
-    /// Values are quantities or percentages.
-    #[serde(skip_serializing_if = "is_default")]
-    pub eviction_hard: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub feature_gates: BTreeMap<String, bool>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct ReservedMemory {
-    pub numa_node: NodeId,
-    pub limits: ResourceList,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum TopologyPolicy {
-    #[default]
-    None,
-    BestEffort,
-    Restricted,
-    SingleNumaNode,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Scope {
-    #[default]
-    Container,
-    Pod,
-}
-
-impl TopologyPolicy {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::None => "none",
-            Self::BestEffort => "best-effort",
-            Self::Restricted => "restricted",
-            Self::SingleNumaNode => "single-numa-node",
+/// The file with its drop-ins over it. `None` if there is neither.
+pub(crate) fn read_config(paths: &KubeletPaths) -> Result<Option<KubeletConfig>, InputError> {
+    let mut files = vec![paths.config_file.clone()];
+    if let Some(folder) = paths.config_dirs.iter().find(|folder| folder.exists()) {
+        find_drop_ins(folder, 0, &mut files)?;
+    }
+    let mut merged = Value::Null;
+    let mut config = None;
+    for file in files {
+        // No kubelet starts from an empty file, so it is a placeholder or half written, and not "all defaults".
+        let has_keys = |keys: &Value| keys.as_object().is_some_and(|keys| !keys.is_empty());
+        if let Some(keys) = files::optional(files::read_config(&file))?.filter(has_keys) {
+            input::overlay(&mut merged, keys);
+            // Checked after each file, so that an error names the one at fault.
+            config = Some(from_keys(&file, merged.clone())?);
         }
     }
+    Ok(config)
 }
 
-impl Scope {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Container => "container",
-            Self::Pod => "pod",
-        }
+pub(super) fn from_keys(origin: &Path, mut keys: Value) -> Result<KubeletConfig, InputError> {
+    if let Some(kind) = keys["kind"].as_str().filter(|kind| *kind != "KubeletConfiguration") {
+        return Err(InputError::malformed(origin, format!("this is a {kind:?}, not a KubeletConfiguration")));
     }
-}
-
-impl KubeletConfig {
-    /// The file with its drop-ins over it. `None` if there is neither.
-    pub(crate) fn read(paths: &KubeletPaths) -> Result<Option<Self>, InputError> {
-        let mut files = vec![paths.config_file.clone()];
-        if let Some(folder) = paths.config_dirs.iter().find(|folder| folder.exists()) {
-            find_drop_ins(folder, 0, &mut files)?;
-        }
-        let mut merged = Value::Null;
-        let mut config = None;
-        for file in files {
-            // No kubelet starts from an empty file, so it is a placeholder or half written, and not "all defaults".
-            let has_keys = |keys: &Value| keys.as_object().is_some_and(|keys| !keys.is_empty());
-            if let Some(keys) = input::optional(input::read_config(&file))?.filter(has_keys) {
-                input::overlay(&mut merged, keys);
-                // Checked after each file, so that an error names the one at fault.
-                config = Some(Self::from_keys(&file, merged.clone())?);
-            }
-        }
-        Ok(config)
-    }
-
-    pub(super) fn from_keys(origin: &Path, mut keys: Value) -> Result<Self, InputError> {
-        if let Some(kind) = keys["kind"].as_str().filter(|kind| *kind != "KubeletConfiguration") {
-            return Err(InputError::malformed(origin, format!("this is a {kind:?}, not a KubeletConfiguration")));
-        }
-        drop_unset(&mut keys);
-        input::from_value(origin, keys)
-    }
-
-    /// The most NUMA nodes on which the topology manager agrees to start.
-    pub(crate) fn max_numa_nodes(&self) -> u32 {
-        self.topology_manager_policy_options
-            .get("max-allowable-numa-nodes")
-            .and_then(|most| most.parse().ok())
-            .unwrap_or(8)
-    }
+    drop_unset(&mut keys);
+    input::from_value(origin, keys)
 }
 
 /// To the kubelet, `null` and an empty string both mean the default.
@@ -153,10 +69,11 @@ fn find_drop_ins(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Resul
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::kubelet::{Scope, TopologyPolicy};
     use crate::testing::folder;
 
     fn read(files: &[(&str, &str)]) -> Result<Option<KubeletConfig>, InputError> {
-        KubeletConfig::read(&KubeletPaths::under(folder(files).path()))
+        read_config(&KubeletPaths::under(folder(files).path()))
     }
 
     #[test]

@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use serde_json::Value;
 
-use super::KubeletConfig;
-use crate::sources::cluster::{Api, Node};
+use super::config;
+use crate::model::cluster::Node;
+use crate::model::kubelet::KubeletConfig;
+use crate::sources::cluster::{Api, paths};
 
 /// How to ask a kubelet for `/configz`.
 #[derive(Clone, Debug, Default)]
@@ -32,7 +34,7 @@ impl Configz {
 
     /// Asks through the API server, for a person whose credentials a kubelet would not take.
     pub(crate) async fn fetch_by_proxy(api: &Api, node_name: &str) -> anyhow::Result<KubeletConfig> {
-        parse(api.get(&format!("{}/proxy/configz", Node::path(node_name))).await?)
+        parse(api.get(&format!("{}/proxy/configz", paths::node(node_name))).await?)
     }
 }
 
@@ -47,7 +49,7 @@ fn address(node: &Node) -> anyhow::Result<http::Uri> {
 fn parse(mut reply: Value) -> anyhow::Result<KubeletConfig> {
     let keys =
         reply.get_mut("kubeletconfig").filter(|keys| keys.is_object()).context("the reply has no `kubeletconfig`")?;
-    Ok(KubeletConfig::from_keys(Path::new("configz"), keys.take())?)
+    Ok(config::from_keys(Path::new("configz"), keys.take())?)
 }
 
 #[cfg(test)]

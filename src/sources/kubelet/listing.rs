@@ -8,8 +8,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use prost::{DecodeError, Message};
 
-use super::ListedPod;
 use super::wire::PodResources;
+use crate::model::kubelet::ListedPod;
 
 /// `ListPodResourcesResponse`, with its pods left encoded.
 #[derive(Message)]

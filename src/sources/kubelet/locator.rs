@@ -1,7 +1,8 @@
 //! Finds the kubelet's configuration: in its files, from the kubelet itself, or in our own flags.
 
-use super::{Configz, KubeletConfig, KubeletPaths, Scope, TopologyPolicy};
+use super::{Configz, KubeletPaths, read_config};
 use crate::base::input::InputError;
+use crate::model::kubelet::{KubeletConfig, Scope, TopologyPolicy};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum ConfigzUse {
@@ -36,7 +37,7 @@ impl ConfigLocator {
         paths: &KubeletPaths,
         ask: impl Future<Output = Option<anyhow::Result<KubeletConfig>>>,
     ) -> Result<Located, InputError> {
-        let from_files = KubeletConfig::read(paths);
+        let from_files = read_config(paths);
         let must_ask = match self.configz_use {
             ConfigzUse::Fallback => matches!(from_files, Ok(None)) && (self.policy.is_none() || self.scope.is_none()),
             ConfigzUse::Prefer => true,

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
+use super::PodResourcesSource;
 use super::wire::{AllocatableResourcesResponse, ListPodResourcesResponse};
-use super::{ListedPod, PodResourcesSource, Resources};
 use crate::Error;
 use crate::base::input::{self, InputError};
+use crate::model::kubelet::{ListedPod, Resources};
+use crate::sources::files;
 
 /// A folder with `list.json` and `allocatable.json`. A file that is absent is an empty reply.
 pub(crate) struct SavedReplies<'a>(pub &'a Path);
@@ -17,7 +19,7 @@ pub(crate) struct SavedReplies<'a>(pub &'a Path);
 impl SavedReplies<'_> {
     fn read<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T, InputError> {
         let path = self.0.join(name);
-        let text = input::optional(input::read_text(&path, crate::model::snapshot::LIMIT))?;
+        let text = files::optional(files::read_text(&path, crate::model::snapshot::LIMIT))?;
         text.map_or_else(|| Ok(T::default()), |text| input::parse_json(&path, &text))
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{ListedContainer, ListedPod, MemoryBlock, PodName, Resources};
 use crate::base::units::NodeId;
+use crate::model::kubelet::{ListedContainer, ListedPod, MemoryBlock, PodName, Resources};
 
 tonic::include_proto!("v1");
 

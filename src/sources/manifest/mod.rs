@@ -12,7 +12,8 @@ use serde_json::Value;
 
 use crate::base::input::{self, InputError, MIB};
 use crate::base::text;
-use crate::decide::admission::Candidate;
+use crate::model::candidate::Candidate;
+use crate::sources::files;
 use field::{Fault, Field};
 
 const LIMIT: usize = 16 * MIB;
@@ -49,7 +50,7 @@ pub(crate) struct Found {
 /// The path `-` is standard input.
 pub(crate) fn read(path: &Path) -> Result<Found, InputError> {
     let origin = if path == Path::new("-") { Path::new("standard input") } else { path };
-    parse(origin, &input::read_text(path, LIMIT)?)
+    parse(origin, &files::read_text(path, LIMIT)?)
 }
 
 /// Every pod in some YAML or JSON documents. Other kinds are passed over, and no pod at all is an error.

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::field::{Fault, Field};
 use crate::base::text;
 use crate::base::units::{CPU, MEMORY, Quantity, is_extended, is_memory};
-use crate::decide::admission::{Candidate, Constraints};
-use crate::sources::cluster::{PodSpec, Requirements};
+use crate::model::candidate::{Candidate, Constraints};
+use crate::model::cluster::{PodSpec, Requirements};
 
 const STANDARD_RESOURCES: [&str; 3] = [CPU, MEMORY, "ephemeral-storage"];
 const RESOURCES_KEYS: [&str; 3] = ["limits", "requests", "claims"];

@@ -1,6 +1,6 @@
 use super::*;
 use crate::base::units::{CPU, MEMORY};
-use crate::sources::cluster::Qos;
+use crate::model::cluster::Qos;
 
 fn found(text: &str) -> Vec<Workload> {
     parse("m.yaml".as_ref(), text).unwrap().workloads

@@ -6,10 +6,11 @@ use anyhow::{Context, bail, ensure};
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::rt::TokioIo;
 
+use crate::model::cgroups::{Cgroups, Zones};
+use crate::model::cluster::{Phase, Pod};
+use crate::model::kubelet::PodName;
 use crate::model::snapshot::{self, Snapshot};
-use crate::sources::cluster::{Api, Phase, Pod, escape};
-use crate::sources::host::cgroup::{Cgroups, Zones};
-use crate::sources::kubelet::PodName;
+use crate::sources::cluster::{Api, escape, paths};
 
 pub(crate) const DETAIL_PORT: u16 = 9111;
 const AGENT_LABELS: &str = "app.kubernetes.io/name=numawatch,app.kubernetes.io/component=agent";
@@ -23,12 +24,12 @@ pub(crate) struct AgentLink {
 impl AgentLink {
     /// The list path for every agent's pod.
     pub(crate) fn all_agents() -> String {
-        format!("{}?labelSelector={}", Pod::COLLECTION, escape(AGENT_LABELS))
+        format!("{}?labelSelector={}", paths::PODS, escape(AGENT_LABELS))
     }
 
     /// The list path for the agent's pods on one node.
     pub(crate) fn agents_on(node_name: &str) -> String {
-        format!("{}&labelSelector={}", Pod::on_node(node_name), escape(AGENT_LABELS))
+        format!("{}&labelSelector={}", paths::pods_on(node_name), escape(AGENT_LABELS))
     }
 
     pub(crate) async fn find(api: &Api, node_name: &str) -> anyhow::Result<Self> {

@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 use crate::Error;
 use crate::base::input::InputError;
+use crate::model::kubelet::{Checkpoints, Resources};
+use crate::model::machine::Machine;
 use crate::model::snapshot::{self, Snapshot};
-use crate::sources::host::machine::Machine;
-use crate::sources::kubelet::{CheckpointFiles, Checkpoints, KubeletPaths, PodResourcesSource, Resources};
+use crate::sources::host::machine;
+use crate::sources::kubelet::{CheckpointFiles, KubeletPaths, PodResourcesSource};
 
 /// Under a burst of admissions the checkpoints never rest, and a reading that is nearly whole beats none.
 const LIST_ATTEMPTS: usize = 2;
@@ -98,7 +100,7 @@ impl<Source: PodResourcesSource> Reader<Source> {
         let machine = match (&self.machine_source, &self.machine) {
             (MachineSource::Given(machine), _) => machine.clone(),
             (_, Some(known)) if depth == Depth::Pods => known.clone(),
-            (MachineSource::Sysfs(root), Some(known)) => Arc::new(known.refreshed(root)?),
+            (MachineSource::Sysfs(root), Some(known)) => Arc::new(machine::refresh(known, root)?),
             (MachineSource::Sysfs(root), None) => Arc::new(Machine::from_sysfs(root)?),
         };
         Ok(self.machine.insert(machine).clone())

@@ -16,7 +16,8 @@ use crate::decide::eviction::published::has_moved;
 use crate::decide::eviction::reclaimed::request;
 use crate::decide::eviction::usage::total;
 use crate::decide::eviction::{Lent, Names, Settings, Survey};
-use crate::sources::cluster::{Api, ApiError, Node};
+use crate::model::cluster::Node;
+use crate::sources::cluster::{Api, ApiError, paths};
 
 /// That command acts on every Node.
 pub(super) const IF_LEFT_ADVERTISED: &str = "If you are removing all agents, run `numawatch unadvertise`";
@@ -94,7 +95,7 @@ async fn write(api: &Api, node_name: &str, names: &Names, amounts: [Option<u64>;
     let amounts = amounts.map(|amount| amount.map(|amount| amount.to_string()));
     let amounts: BTreeMap<_, _> = Lent::BOTH.map(|lent| names.of(lent)).into_iter().zip(amounts).collect();
     let patch = json!({"status": {"capacity": amounts, "allocatable": amounts}});
-    api.patch::<IgnoredAny>(&format!("{}/status", Node::path(node_name)), &patch).await.map(drop)
+    api.patch::<IgnoredAny>(&format!("{}/status", paths::node(node_name)), &patch).await.map(drop)
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -18,8 +18,9 @@ use crate::base::text::printable;
 use crate::decide::eviction::pacing::{ANNOTATION, Pacer, Record, Wait};
 use crate::decide::eviction::reclaimed::grace_seconds;
 use crate::decide::eviction::{Borrower, Plan, Settings, Spared, Victim};
-use crate::decide::nrt::Nrt;
-use crate::sources::cluster::{Api, ApiError, Pod, Warning};
+use crate::model::cluster::Pod;
+use crate::model::nrt::Nrt;
+use crate::sources::cluster::{Api, ApiError, Warning, paths};
 
 const EVENT_PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(200), Duration::from_secs(1)];
 
@@ -113,7 +114,7 @@ impl Evictor {
             "resourceVersion": judged.metadata.resource_version,
             "annotations": {ANNOTATION: self.pacer.with(&record, Instant::now())},
         }});
-        self.api.patch::<IgnoredAny>(&Nrt::path(&judged.metadata.name), &patch).await.map(drop)
+        self.api.patch::<IgnoredAny>(&paths::nrt(&judged.metadata.name), &patch).await.map(drop)
     }
 
     async fn request(&self, pod: &Pod, intent: Intent) -> Result<(), ApiError> {
@@ -127,7 +128,7 @@ impl Evictor {
             },
         });
         let query = if intent == Intent::Ask { "?dryRun=All" } else { "" };
-        self.api.post::<IgnoredAny>(&format!("{}/eviction{query}", Pod::path(&pod.name())), &eviction).await.map(drop)
+        self.api.post::<IgnoredAny>(&format!("{}/eviction{query}", paths::pod(&pod.name())), &eviction).await.map(drop)
     }
 
     fn not_evicted(&mut self, pod: &Pod, error: ApiError) -> anyhow::Result<Attempt> {

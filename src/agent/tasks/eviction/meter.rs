@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use crate::agent::Reading;
 use crate::base::units::NodeId;
 use crate::decide::eviction::{Lent, Settings, Survey};
-use crate::sources::host::cgroup::{Cgroups, Depth, Roots};
+use crate::model::cgroups::Cgroups;
+use crate::sources::host::cgroup::{Depth, Roots};
 
 /// The mean age of the readings in a zone's CPU use, as in a plain average over twice this time.
 const CPU_MEMORY: Duration = Duration::from_secs(60);

@@ -27,8 +27,8 @@ use crate::agent::{Area, ClusterView, Shared};
 use crate::decide::eviction::pacing::Breaches;
 use crate::decide::eviction::supply::Figures;
 use crate::decide::eviction::{Judges, Mode, Plan, Settings, SupplyUpdate, Survey, Terms, published};
-use crate::decide::nrt::Nrt;
 use crate::decide::pressure::{Met, Scope};
+use crate::model::nrt::Nrt;
 use crate::sources::host::cgroup::Roots;
 
 /// How long to wait for the main loop to read the node.

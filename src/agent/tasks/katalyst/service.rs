@@ -17,7 +17,7 @@ use crate::base::text::printable;
 use crate::decide::eviction::reclaimed::{grace_seconds, is_reclaimed};
 use crate::decide::eviction::{Borrower, Judges, Mode, Settings, Survey, Terms};
 use crate::decide::pressure::{self, Met, Plugin, Scope, Supply};
-use crate::sources::cluster::Pod;
+use crate::model::cluster::Pod;
 
 type Answer<T> = Result<Response<T>, Status>;
 

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use tonic::Status;
 
-use crate::sources::cluster::{Phase, Pod};
+use crate::model::cluster::{Phase, Pod};
 
 pub(super) mod registration {
     tonic::include_proto!("pluginregistration");

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::agent::{Area, Shared};
+use crate::model::kubelet::PodName;
 use crate::sources::cluster::{Api, ApiError, Backoff, escape};
-use crate::sources::kubelet::PodName;
 
 /// A trouble this short, such as one rate-limited call, is not worth two writes and an unready pod.
 const BLIP: Duration = Duration::from_secs(3);

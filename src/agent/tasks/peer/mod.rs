@@ -21,8 +21,9 @@ use tracing::{info, warn};
 use crate::agent::server::{self, Audience};
 use crate::agent::{Area, Meter, Owner, Settings, Shared};
 use crate::base::text::printable;
-use crate::sources::cluster::{Api, Backoff, Metadata, OwnerReference, escape};
-use crate::sources::kubelet::PodName;
+use crate::model::cluster::{Metadata, OwnerReference};
+use crate::model::kubelet::PodName;
+use crate::sources::cluster::{Api, Backoff, escape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Peer {

@@ -14,7 +14,7 @@ use tokio_rustls::rustls::{RootCertStore, ServerConfig, SupportedCipherSuite};
 
 use crate::agent::server::{self, Audience};
 use crate::agent::{Meter, Shared};
-use crate::base::input::{self, CONFIG_LIMIT};
+use crate::sources::files::{self, CONFIG_LIMIT};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Tls {
@@ -60,7 +60,7 @@ impl Tls {
 
     /// `None` unless both files are there.
     fn read(&self) -> anyhow::Result<Option<Identity>> {
-        let read = |file| input::optional(input::read_text(file, CONFIG_LIMIT));
+        let read = |file| files::optional(files::read_text(file, CONFIG_LIMIT));
         Ok(read(&self.certificate)?.zip(read(&self.key)?))
     }
 

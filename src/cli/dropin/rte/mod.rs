@@ -15,7 +15,8 @@ use super::{Environment, Launch, Translation};
 use crate::agent::tasks::peer::{Endpoint, Peer, Tls};
 use crate::base::text::printable;
 use crate::decide::nrt::PodPattern;
-use crate::sources::kubelet::{CheckpointFiles, PodName};
+use crate::model::kubelet::PodName;
+use crate::sources::kubelet::CheckpointFiles;
 
 pub(super) fn translate(line: CommandLine, environment: &Environment) -> anyhow::Result<Launch> {
     let sources = Sources::read(line, environment)?;

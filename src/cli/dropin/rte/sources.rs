@@ -7,10 +7,11 @@ use anyhow::bail;
 use serde_json::{Map, Value, json};
 
 use super::OPTIONS;
-use crate::base::input::{self, InputError};
+use crate::base::input::InputError;
 use crate::cli::dropin::Environment;
 use crate::cli::dropin::exclude_file::{Keys, ResourceLists, unknown_key};
 use crate::cli::dropin::options::{CommandLine, Options};
+use crate::sources::files;
 
 const DEFAULT_ROOT: &str = "/etc/rte";
 const VARIABLES: [(&str, &str); 7] = [
@@ -68,7 +69,7 @@ impl Sources {
     /// RTE skips links, and all of the folder if the main file is missing. Reading them would change a running setup.
     fn read_daemon_files(&mut self, folder: &Path) -> anyhow::Result<()> {
         let (main_file, drop_ins) = (folder.join("config.yaml"), folder.join("config.yaml.d"));
-        let Some(keys) = input::optional(input::read_config(&main_file))? else { return Ok(()) };
+        let Some(keys) = files::optional(files::read_config(&main_file))? else { return Ok(()) };
         self.take_daemon_keys(&main_file, "", &keys)?;
         let mut files: Vec<PathBuf> =
             drop_ins.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
@@ -77,7 +78,7 @@ impl Sources {
             if file.is_symlink() {
                 self.warnings.push(format!("{} has no effect: RTE skips links there", file.display()));
             } else {
-                self.take_daemon_keys(file, "", &input::read_config(file)?)?;
+                self.take_daemon_keys(file, "", &files::read_config(file)?)?;
             }
         }
         Ok(())

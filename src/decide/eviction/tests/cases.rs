@@ -12,7 +12,7 @@ use crate::decide::eviction::reclaimed::{BOUND_ZONE, QOS_LEVEL, TAKES_WARNINGS, 
 use crate::decide::eviction::testing::settings;
 use crate::decide::eviction::{Borrower, Judges, Terms};
 use crate::decide::pressure::{Amounts, Met, NUMA, Rates, Supply, Zone};
-use crate::sources::cluster::Pod;
+use crate::model::cluster::Pod;
 use crate::testing::parsed;
 
 #[derive(Deserialize)]

@@ -11,9 +11,10 @@ use crate::decide::eviction::reclaimed::{BOUND_ZONE, OPT_OUT, QOS_LEVEL, grace_s
 use crate::decide::eviction::testing::{Lender, MI, reclaimed, settings};
 use crate::decide::eviction::{Spared, describe};
 use crate::decide::pressure::Met;
-use crate::sources::cluster::{Phase, Pod};
+use crate::model::cgroups::Version;
+use crate::model::cluster::{Phase, Pod};
+use crate::sources::host::cgroup::Depth;
 use crate::sources::host::cgroup::testing::FakeNode;
-use crate::sources::host::cgroup::{Depth, Version};
 use crate::testing::{GI, nothing, parsed, pod_object};
 
 const NO_ONE: [&str; 0] = [];

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
 
-use crate::base::input::{self, InputError, MIB};
+use crate::base::input::{InputError, MIB};
 use crate::base::units::CpuSet;
+use crate::sources::files;
 
 /// Room for `/proc/stat` on the largest machines.
 const LIMIT: usize = 4 * MIB;
@@ -18,7 +19,7 @@ pub(super) struct KernelFile {
 
 impl KernelFile {
     pub(super) fn read(path: PathBuf) -> Result<Option<Self>, InputError> {
-        match input::read_text(&path, LIMIT) {
+        match files::read_text(&path, LIMIT) {
             Ok(text) => Ok(Some(Self { path, text })),
             Err(InputError::Unreadable { cause, .. }) if is_gone(&cause) => Ok(None),
             Err(error) => Err(error),

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::files::{KernelFile, subfolders};
-use super::{Counters, Cpu, Memory, Version};
 use crate::base::input::InputError;
 use crate::base::units::{CpuSet, NodeId};
+use crate::model::cgroups::{Counters, Cpu, Memory, Version};
 
 /// A mounted cgroup tree. Groups are named by their path in it, and the root by the empty one.
 pub(super) struct Hierarchy {

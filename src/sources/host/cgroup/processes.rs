@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::Process;
 use super::hierarchy::Hierarchy;
 use crate::base::input::InputError;
+use crate::model::cgroups::Process;
 
 /// `None` if they cannot be seen. Inside a PID namespace v2 lists them as 0, and v1 not at all.
 pub(super) fn in_root(tree: &Hierarchy, procfs: &Path) -> Result<Option<Vec<Process>>, InputError> {

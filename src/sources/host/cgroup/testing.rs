@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use super::{Cgroups, Depth, Roots, Version};
+use super::{Depth, Roots};
+use crate::model::cgroups::{Cgroups, Version};
 
 pub(crate) const MI: u64 = 1 << 20;
 

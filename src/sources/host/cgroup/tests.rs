@@ -1,5 +1,9 @@
+use std::collections::BTreeMap;
+
 use super::testing::{FakeNode, Figures, MI};
 use super::*;
+use crate::base::units::NodeId;
+use crate::model::cgroups::{PodGroup, Process, Version};
 
 const SOME: Figures = [110, 60, 40, 5, 30, 10];
 const BOTH: [Version; 2] = [Version::V1, Version::V2];

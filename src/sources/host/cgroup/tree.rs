@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::hierarchy::Hierarchy;
-use super::{AllPods, Cgroups, Counters, Depth, PodGroup, Roots, layout, processes, zones};
+use super::{Depth, Roots, layout, processes, zones};
 use crate::base::input::InputError;
+use crate::model::cgroups::{AllPods, Cgroups, Counters, PodGroup};
 
 /// How far down to look for the pods and for services. Anything deeper counts with its ancestor.
 const MAX_LEVELS: usize = 4;

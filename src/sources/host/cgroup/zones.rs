@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use super::Roots;
 use super::files::{KernelFile, subfolders};
-use super::{Cpu, Memory, Roots, Zone};
 use crate::base::input::InputError;
 use crate::base::units::NodeId;
+use crate::model::cgroups::{Cpu, Memory, Zone};
 
 /// `/proc/stat` counts hundredths of a second on every architecture that Kubernetes runs on.
 const TICK_NANOSECONDS: u64 = 10_000_000;

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use crate::base::input::{self, InputError, optional};
+use crate::base::input::InputError;
 use crate::base::units::CpuSet;
+use crate::sources::files::{self, optional};
 
 /// Sixteen pages. The longest real file, a list of every other CPU out of 8192, takes five.
 const FILE_LIMIT: usize = 64 << 10;
@@ -13,7 +14,7 @@ const FILE_LIMIT: usize = 64 << 10;
 pub(super) fn text(path: &Path) -> Result<Option<String>, InputError> {
     // Some kernels end their lists with a NUL byte.
     let padding = |c: char| c.is_whitespace() || c == '\0';
-    let text = optional(input::read_text(path, FILE_LIMIT))?;
+    let text = optional(files::read_text(path, FILE_LIMIT))?;
     Ok(text.map(|text| text.trim_matches(padding).to_owned()))
 }
 

@@ -13,9 +13,10 @@ use hwlocality::object::types::ObjectType;
 use hwlocality::topology::builder::{BuildFlags, TopologyBuilder, TypeFilter};
 use hwlocality::topology::export::xml::XMLExportFlags;
 
-use super::{Machine, NumaNode};
-use crate::base::input::{self, InputError, MIB};
+use crate::base::input::{InputError, MIB};
 use crate::base::units::{CpuSet, NodeId};
+use crate::model::machine::{Machine, NumaNode};
+use crate::sources::files;
 
 /// A machine of 1,000 CPUs takes about 1 MiB.
 const XML_LIMIT: usize = 16 * MIB;
@@ -51,7 +52,7 @@ impl Hardware {
     }
 
     pub(crate) fn from_xml(path: &Path) -> anyhow::Result<Self> {
-        let xml = bare_topology(&input::read_text(path, XML_LIMIT)?);
+        let xml = bare_topology(&files::read_text(path, XML_LIMIT)?);
         if nesting(&xml) > XML_DEPTH_LIMIT {
             Err(InputError::malformed(path, format!("nests more than {XML_DEPTH_LIMIT} levels deep")))?;
         }

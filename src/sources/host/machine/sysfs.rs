@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{Machine, NumaNode, files};
+use super::files;
 use crate::base::input::InputError;
 use crate::base::units::{CpuSet, NodeId};
+use crate::model::machine::{Machine, NumaNode};
 
 const CPUS: &str = "devices/system/cpu";
 const NODES: &str = "devices/system/node";
@@ -37,7 +38,7 @@ pub(super) fn read(root: &Path) -> Result<Machine, InputError> {
 }
 
 /// Cores, caches and distances are most of the files, and stay as long as the same CPUs are in the same nodes.
-pub(super) fn refresh(known: &Machine, root: &Path) -> Result<Machine, InputError> {
+pub(crate) fn refresh(known: &Machine, root: &Path) -> Result<Machine, InputError> {
     let now = nodes(root, &online_cpus(root)?)?;
     let same_cpus = now.values().zip(known.nodes.values()).all(|(a, b)| a.cpus == b.cpus);
     if now.is_empty() || !now.keys().eq(known.nodes.keys()) || !same_cpus {

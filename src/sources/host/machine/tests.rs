@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use super::*;
 use crate::base::text::join;
+use crate::base::units::NodeId;
 use crate::testing::{GI, folder};
 
 fn fixture(name: &str) -> Machine {
@@ -170,7 +171,7 @@ fn a_refresh_sees_every_change_that_a_full_read_does() {
         &[("node/node2/cpulist", ""), ("node/node0/distance", "10 20 30")],
     ] {
         changes.iter().for_each(|(name, text)| sysfs.write(name, text));
-        let refreshed = known.refreshed(sysfs.0.path()).unwrap();
+        let refreshed = refresh(&known, sysfs.0.path()).unwrap();
         assert_ne!(refreshed, known);
         assert_eq!(refreshed, sysfs.read().unwrap());
         known = refreshed;
@@ -183,5 +184,5 @@ fn a_refresh_leaves_cores_and_distances_unread() {
     let known = sysfs.read().unwrap();
     sysfs.write("cpu/cpu0/topology/thread_siblings_list", "unread");
     sysfs.write("node/node0/distance", "unread");
-    assert_eq!(known.refreshed(sysfs.0.path()).unwrap(), known);
+    assert_eq!(refresh(&known, sysfs.0.path()).unwrap(), known);
 }

@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::FingerprintMethod;
 use crate::base::input::{is_default, null_as_default};
 use crate::base::units::{NodeId, Quantity};
-use crate::decide::ledger::Counts;
-use crate::sources::cluster::{Metadata, Watched, escape};
+use crate::model::cluster::Metadata;
+
+/// A zone named `node-64` overruns an array in the scheduler.
+pub(crate) const MAX_ZONES: usize = 64;
 
 /// The names of attributes and annotations.
 pub(crate) mod names {
@@ -78,6 +79,37 @@ pub(crate) struct Resource {
     pub available: Quantity,
 }
 
+/// One resource in one zone: whole CPUs, bytes or devices. Each figure is at most the one before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Counts {
+    /// What the zone has.
+    pub capacity: u64,
+    /// What the kubelet would grant if no pod ran.
+    pub allocatable: u64,
+    /// What the kubelet would grant now.
+    pub available: u64,
+}
+
+/// Which pods go into the fingerprint.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FingerprintMethod {
+    /// Pods with exclusive CPUs, pinned memory or devices.
+    #[default]
+    WithExclusiveResources,
+    /// Every pod.
+    All,
+}
+
+impl FingerprintMethod {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::WithExclusiveResources => "with-exclusive-resources",
+            Self::All => "all",
+        }
+    }
+}
+
 /// NFD publishes negative amounts when it counts a CPU twice. They mean that nothing is left.
 fn lenient<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Quantity, D::Error> {
     let text: String = crate::base::input::scalar(deserializer, "a quantity")?;
@@ -87,16 +119,6 @@ fn lenient<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Quantity
 impl Nrt {
     pub(crate) const API_VERSION: &str = "topology.node.k8s.io/v1alpha2";
     pub(crate) const KIND: &str = "NodeResourceTopology";
-    pub(crate) const COLLECTION: &str = "/apis/topology.node.k8s.io/v1alpha2/noderesourcetopologies";
-
-    pub(crate) fn path(node_name: &str) -> String {
-        format!("{}/{}", Self::COLLECTION, escape(node_name))
-    }
-
-    /// The list path that selects this node's object alone.
-    pub(crate) fn named(node_name: &str) -> String {
-        format!("{}?fieldSelector=metadata.name%3D{}", Self::COLLECTION, escape(node_name))
-    }
 
     pub(crate) fn attribute(&self, name: &str) -> Option<&str> {
         find(&self.attributes, name)
@@ -142,12 +164,6 @@ impl Nrt {
     /// The format also allows zones for sockets and caches.
     pub(crate) fn numa_zones(&self) -> impl Iterator<Item = &Zone> {
         self.zones.iter().filter(|zone| zone.r#type == "Node")
-    }
-}
-
-impl Watched for Nrt {
-    fn metadata(&mut self) -> &mut Metadata {
-        &mut self.metadata
     }
 }
 

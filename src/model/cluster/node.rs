@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Metadata, Watched, escape};
+use super::Metadata;
 use crate::base::input::is_default;
 use crate::base::units::ResourceList;
 
@@ -77,33 +77,4 @@ pub(crate) struct DaemonEndpoints {
 #[serde(default, rename_all = "PascalCase")]
 pub(crate) struct Endpoint {
     pub port: u16,
-}
-
-impl Node {
-    pub(crate) const COLLECTION: &str = "/api/v1/nodes";
-
-    pub(crate) fn path(name: &str) -> String {
-        format!("{}/{}", Self::COLLECTION, escape(name))
-    }
-
-    /// The list path for the nodes that a label selector picks, or for all.
-    pub(crate) fn labelled(selector: Option<&str>) -> String {
-        format!("{}?labelSelector={}", Self::COLLECTION, escape(selector.unwrap_or_default()))
-    }
-
-    /// The list path that selects this node alone.
-    pub(crate) fn named(name: &str) -> String {
-        format!("{}?fieldSelector=metadata.name%3D{}", Self::COLLECTION, escape(name))
-    }
-}
-
-impl Watched for Node {
-    fn metadata(&mut self) -> &mut Metadata {
-        &mut self.metadata
-    }
-
-    fn slim(&mut self) {
-        self.metadata.resource_version.clear();
-        self.metadata.annotations.clear();
-    }
 }

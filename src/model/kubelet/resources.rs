@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::input::is_default;
 use crate::base::units::{CpuSet, NodeId};
-use crate::sources::host::machine::Machine;
+use crate::model::machine::Machine;
 
 /// Resource name, then device ID, then the NUMA nodes that the device is on (none if it has no topology).
 pub type Devices = BTreeMap<String, BTreeMap<String, BTreeSet<NodeId>>>;

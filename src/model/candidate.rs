@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::base::input::null_as_default;
-use crate::sources::cluster::{Node, PodSpec, Taint};
+use crate::model::cluster::{Node, PodSpec, Taint};
 
 const CRITICAL_PRIORITY: i32 = 2_000_000_000;
 const CRITICAL_CLASSES: [&str; 2] = ["system-cluster-critical", "system-node-critical"];
@@ -29,8 +29,8 @@ pub(crate) struct Constraints {
     #[serde(deserialize_with = "null_as_default")]
     tolerations: Vec<Toleration>,
     priority_class_name: Option<String>,
-    pub(super) runtime_class_name: Option<String>,
-    pub(super) os: Option<Os>,
+    pub(crate) runtime_class_name: Option<String>,
+    pub(crate) os: Option<Os>,
     #[serde(deserialize_with = "null_as_default")]
     topology_spread_constraints: Vec<Value>,
     security_context: Value,
@@ -42,7 +42,7 @@ pub(crate) struct Constraints {
 }
 
 #[derive(Clone, Debug, Deserialize)]
-pub(super) struct Os {
+pub(crate) struct Os {
     pub name: String,
 }
 
@@ -108,7 +108,7 @@ struct Toleration {
 
 impl Candidate {
     /// The kubelet evicts other pods rather than refuse a critical one for lack of room.
-    pub(super) fn is_critical(&self) -> bool {
+    pub(crate) fn is_critical(&self) -> bool {
         self.spec.priority.is_some_and(|priority| priority >= CRITICAL_PRIORITY)
             || self.constraints.priority_class_name.as_deref().is_some_and(|class| CRITICAL_CLASSES.contains(&class))
     }
@@ -116,7 +116,7 @@ impl Candidate {
 
 impl Constraints {
     /// What the node fails to match, if anything.
-    pub(super) fn mismatch(&self, node: &Node) -> Option<String> {
+    pub(crate) fn mismatch(&self, node: &Node) -> Option<String> {
         let labels = &node.metadata.labels;
         if let Some((key, value)) = self.node_selector.iter().find(|(key, value)| labels.get(*key) != Some(value)) {
             return Some(format!("the node lacks the label {key}={value} of its nodeSelector"));
@@ -132,7 +132,7 @@ impl Constraints {
             .then(|| "the node matches no term of its node affinity".into())
     }
 
-    pub(super) fn tolerates(&self, taint: &Taint) -> bool {
+    pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
         let covers = |toleration: &Toleration| {
             (toleration.effect.is_empty() || toleration.effect == taint.effect)
                 && (toleration.key.is_empty() || toleration.key == taint.key)
@@ -147,14 +147,14 @@ impl Constraints {
             || (self.is_daemon && is_for_daemons)
     }
 
-    pub(super) fn depends_on_other_pods(&self) -> bool {
+    pub(crate) fn depends_on_other_pods(&self) -> bool {
         let is_required = |rules: &Value| !rules["requiredDuringSchedulingIgnoredDuringExecution"].is_null();
         is_required(&self.affinity.pod_affinity)
             || is_required(&self.affinity.pod_anti_affinity)
             || !self.topology_spread_constraints.is_empty()
     }
 
-    pub(super) fn sets_sysctls(&self) -> bool {
+    pub(crate) fn sets_sysctls(&self) -> bool {
         self.security_context["sysctls"].as_array().is_some_and(|sysctls| !sysctls.is_empty())
     }
 }

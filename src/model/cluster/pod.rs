@@ -5,17 +5,14 @@ use std::cmp::Ordering;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Metadata;
 use super::node::Condition;
-use super::protobuf::Decode;
-use super::{Metadata, Watched, escape};
 use crate::base::input::{is_default, null_as_default};
 use crate::base::units::ResourceList;
-use crate::sources::kubelet::PodName;
+use crate::model::kubelet::PodName;
 
 const STATIC_POD_HASH: &str = "kubernetes.io/config.hash";
 const MIRROR: &str = "kubernetes.io/config.mirror";
-/// The labels and annotations that some decision reads. All others are dropped on arrival.
-const KEPT_KEY_PREFIXES: [&str; 3] = ["kubernetes.io/config.", "katalyst.kubewharf.io/", "numawatch.io/"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -110,17 +107,6 @@ pub(crate) enum Phase {
 }
 
 impl Pod {
-    pub(crate) const COLLECTION: &str = "/api/v1/pods";
-
-    /// The list path for the pods bound to one node.
-    pub(crate) fn on_node(node_name: &str) -> String {
-        format!("{}?fieldSelector=spec.nodeName%3D{}", Self::COLLECTION, escape(node_name))
-    }
-
-    pub(crate) fn path(pod: &PodName) -> String {
-        format!("/api/v1/namespaces/{}/pods/{}", escape(&pod.namespace), escape(&pod.name))
-    }
-
     pub(crate) fn name(&self) -> PodName {
         PodName { namespace: self.metadata.namespace.clone(), name: self.metadata.name.clone() }
     }
@@ -182,31 +168,5 @@ impl PodSpec {
     /// Sidecars, then app containers: those that `List` shows.
     pub(crate) fn lasting_containers(&self) -> impl Iterator<Item = &Container> {
         self.init_containers.iter().filter(|container| container.is_sidecar()).chain(&self.containers)
-    }
-}
-
-impl Watched for Pod {
-    const PROTOBUF: Option<Decode<Self>> = Some(Self::from_protobuf);
-
-    fn metadata(&mut self) -> &mut Metadata {
-        &mut self.metadata
-    }
-
-    fn slim(&mut self) {
-        let is_kept = |key: &String, _: &mut String| KEPT_KEY_PREFIXES.iter().any(|prefix| key.starts_with(prefix));
-        self.metadata.resource_version.clear();
-        for keys in [&mut self.metadata.labels, &mut self.metadata.annotations] {
-            keys.retain(is_kept);
-            if keys.is_empty() {
-                // An emptied map keeps its last tree node.
-                *keys = Default::default();
-            }
-        }
-        self.status.conditions = Vec::new();
-        self.status.container_statuses.shrink_to_fit();
-        self.status.init_container_statuses.shrink_to_fit();
-        self.spec.containers.shrink_to_fit();
-        self.spec.init_containers.shrink_to_fit();
-        self.metadata.owner_references.shrink_to_fit();
     }
 }

@@ -1,0 +1,13 @@
+//! API objects, in slim types that keep only the fields that we use.
+
+mod meta;
+mod node;
+mod pod;
+mod requests;
+mod stats;
+
+pub(crate) use meta::{Metadata, OwnerReference};
+pub(crate) use node::{Node, Taint};
+pub(crate) use pod::{Container, ContainerStatus, Phase, Pod, PodSpec, PodStatus, Requirements, ResourceClaim};
+pub(crate) use requests::{Qos, raise};
+pub(crate) use stats::{Metrics, Stats, Summary};
