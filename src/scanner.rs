@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::Error;
 use crate::base::units::{CpuSet, NodeId};
 use crate::decide::ledger::{self, Ledger, Trust};
 use crate::decide::nrt::{self, Exclusion};
-use crate::model;
 use crate::model::machine::Machine;
 use crate::model::nrt::{Counts, FingerprintMethod, Nrt, names};
 use crate::sources::kubelet::{KubeletClient, KubeletPaths, PodResourcesSource, read_config};
 use crate::sources::node::reader::{Depth, MachineSource, Reader, default_node_name};
+use crate::{Error, model};
 
 /// Reads a node's zones, as `numawatch scan` does without a cluster connection.
 ///

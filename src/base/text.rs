@@ -25,11 +25,6 @@ pub(crate) fn bytes(count: u64) -> String {
     }
 }
 
-/// An amount of a resource: bytes for memory and hugepages, a count for the rest.
-pub(crate) fn amount(resource: &str, count: u64) -> String {
-    if crate::base::units::is_memory(resource) { bytes(count) } else { count.to_string() }
-}
-
 pub(crate) fn join(items: impl IntoIterator<Item: Display>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }

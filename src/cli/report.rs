@@ -11,7 +11,7 @@ use super::args::ClusterArgs;
 use super::output::{self, Format};
 use super::table::{Cell, Table, Terminal};
 use crate::base::text;
-use crate::base::units::{CPU, MEMORY};
+use crate::base::units::{self, CPU, MEMORY};
 use crate::report::{self, Controller, NodeSummary, Options, Progress, Report, Topology};
 use crate::sources::whole_file;
 
@@ -122,7 +122,7 @@ fn nodes(nodes: &[NodeSummary]) -> Table {
 fn stranded(topology: &Topology) -> Cell {
     let amounts = topology.fragmentation.iter().map(|(name, figures)| (name, figures.stranded.value.value()));
     let described =
-        amounts.filter(|(_, left)| *left > 0).map(|(name, left)| format!("{} {name}", text::amount(name, left)));
+        amounts.filter(|(_, left)| *left > 0).map(|(name, left)| format!("{} {name}", units::amount(name, left)));
     let described = text::join(described, ", ");
     if described.is_empty() { "nothing".into() } else { described.into() }
 }

@@ -10,7 +10,7 @@ use super::output::OutputArgs;
 use super::scan_diff;
 use super::table::{Cell, Table, Terminal};
 use crate::base::text;
-use crate::base::units::{CPU, CpuSet};
+use crate::base::units::{self, CPU, CpuSet};
 use crate::decide::ledger::Ledger;
 use crate::decide::nrt;
 use crate::model::machine::Machine;
@@ -101,7 +101,7 @@ fn figures(ledger: &Ledger, object: &Nrt) -> Table {
     for (account, zone) in ledger.zones.iter().zip(&object.zones) {
         for (row, resource) in zone.resources.iter().enumerate() {
             let counts = resource.counts();
-            let amount = |count| Cell::from(text::amount(&resource.name, count));
+            let amount = |count| Cell::from(units::amount(&resource.name, count));
             // Under --namespace the figure counts fewer pods than the ledger's set does.
             let shows_ids = resource.name == CPU && account.cpus.available.len() as u64 == counts.available;
             table.row([

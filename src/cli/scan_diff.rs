@@ -10,7 +10,7 @@ use super::args::ClusterArgs;
 use super::output::Format;
 use super::table::{Cell, Table, Terminal};
 use crate::base::input::{self, InputError, MIB};
-use crate::base::text;
+use crate::base::{text, units};
 use crate::decide::diff::{self, Difference};
 use crate::decide::ledger::Ledger;
 use crate::decide::nrt;
@@ -87,7 +87,7 @@ fn page(node_name: &str, differences: &[Difference], terminal: Terminal) -> Stri
 fn shown(difference: &Difference) -> [String; 2] {
     let show = |resource: &str| {
         [&difference.ours, &difference.published].map(|value| match (value.as_u64(), value.as_str()) {
-            (Some(count), _) => text::amount(resource, count),
+            (Some(count), _) => units::amount(resource, count),
             (_, text) => text.unwrap_or("absent").to_owned(),
         })
     };

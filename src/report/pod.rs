@@ -6,8 +6,7 @@ use super::amount::{Amounts, values};
 use super::sizing::Requirements;
 use crate::base::input::null_as_default;
 use crate::base::units::{Quantity, ResourceList};
-use crate::model::cluster;
-use crate::model::cluster::{Metadata, Phase};
+use crate::model::cluster::{self, Metadata, Phase};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]

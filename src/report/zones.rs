@@ -6,8 +6,7 @@ use serde::Serialize;
 
 use super::amount::Amount;
 use crate::base::units::{CPU, MEMORY, NodeId, Quantity};
-use crate::model::nrt;
-use crate::model::nrt::{Counts, Nrt};
+use crate::model::nrt::{self, Counts, Nrt};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "PascalCase")]

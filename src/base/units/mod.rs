@@ -12,6 +12,8 @@ pub use cpuset::{CpuListError, CpuSet};
 pub(crate) use duration::{format_duration, parse_duration};
 pub(crate) use quantity::{Quantity, ResourceList};
 
+use super::text;
+
 /// A NUMA node's number as the kernel and the kubelet know it.
 ///
 /// These can be sparse (0, 8, 250), so one is never a position in a list, nor part of a zone's name.
@@ -31,6 +33,11 @@ pub(crate) const MEMORY: &str = "memory";
 /// Whether the memory manager, rather than the CPU or device manager, hands this resource out.
 pub(crate) fn is_memory(resource: &str) -> bool {
     resource == MEMORY || resource.starts_with("hugepages-")
+}
+
+/// An amount of a resource: bytes for memory and hugepages, a count for the rest.
+pub(crate) fn amount(resource: &str, count: u64) -> String {
+    if is_memory(resource) { text::bytes(count) } else { count.to_string() }
 }
 
 /// Whether this is a device or another resource that Kubernetes itself does not define.

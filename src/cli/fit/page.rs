@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::answer::{Answer, NodeAnswer, Replica, Target, Verdict, WorkloadAnswer};
-use crate::base::text;
+use crate::base::{text, units};
 use crate::cli::table::{Cell, Table, Terminal};
 use crate::decide::admission::NodeState;
 
@@ -65,7 +65,7 @@ fn placements(replicas: &[Replica], is_numbered: bool) -> Table {
                     (zones, false) => format!("some of {zones}"),
                 };
                 let cpus = share.cpus.as_ref().map(Cell::from).unwrap_or_default();
-                let amount = text::amount(resource, share.amount);
+                let amount = units::amount(resource, share.amount);
                 let cells =
                     [number.into(), (&container.name).into(), resource.into(), amount.into(), zones.into(), cpus];
                 table.row(cells.into_iter().skip(first_column));

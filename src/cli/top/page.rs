@@ -3,7 +3,7 @@
 use super::holders;
 use super::view::{NodeView, ResourceView, ZoneView};
 use crate::base::text;
-use crate::base::units::{CPU, MEMORY};
+use crate::base::units::{self, CPU, MEMORY};
 use crate::cli::table::{Cell, Table, Terminal};
 
 const LONG_BAR: usize = 10;
@@ -112,5 +112,5 @@ fn gauge(resource: &ResourceView, bar: usize) -> [Cell; 2] {
 }
 
 fn free(ResourceView { name, counts }: &ResourceView) -> String {
-    format!("{}/{}", text::amount(name, counts.available), text::amount(name, counts.allocatable))
+    format!("{}/{}", units::amount(name, counts.available), units::amount(name, counts.allocatable))
 }

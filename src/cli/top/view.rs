@@ -9,8 +9,7 @@ use crate::decide::ledger::{Holder, Ledger};
 use crate::model::cgroups::Zones;
 use crate::model::kubelet::{MemoryBlock, PodName, Resources};
 use crate::model::machine::Machine;
-use crate::model::nrt;
-use crate::model::nrt::{Counts, Nrt};
+use crate::model::nrt::{self, Counts, Nrt};
 use crate::model::snapshot::Snapshot;
 
 #[derive(Debug, Default, Serialize)]

@@ -12,7 +12,7 @@ use super::node::NodeState;
 use super::search::{Budget, Search};
 use super::{Refusal, devices};
 use crate::base::text;
-use crate::base::units::{CPU, MEMORY, Quantity, is_extended, is_memory};
+use crate::base::units::{self, CPU, MEMORY, Quantity, is_extended, is_memory};
 use crate::model::kubelet::TopologyPolicy;
 
 const UNALIGNED: &str = "TopologyAffinityError";
@@ -220,13 +220,13 @@ impl Scene<'_> {
             format!(
                 "{} has {}{unit}{}",
                 self.node.names(*zone),
-                text::amount(resource, *free),
+                units::amount(resource, *free),
                 self.holders(resource, *zone)
             )
         });
         let rest = unnamed
             .first()
-            .map(|(_, most)| format!("{} others have at most {}", unnamed.len(), text::amount(resource, *most)));
+            .map(|(_, most)| format!("{} others have at most {}", unnamed.len(), units::amount(resource, *most)));
         let nowhere = self.failure.stock.devices.get(resource).map_or(0, |devices| {
             devices.free.iter().filter(|(place, _)| place.is_none_or(Mask::is_empty)).map(|(_, count)| count).sum()
         });
@@ -265,7 +265,7 @@ impl Scene<'_> {
         let named = holders
             .iter()
             .take(MOST_HOLDERS_NAMED)
-            .map(|(pod, held)| format!("{pod} holds {}", text::amount(resource, *held)));
+            .map(|(pod, held)| format!("{pod} holds {}", units::amount(resource, *held)));
         if holders.is_empty() { String::new() } else { format!(" ({})", text::join(named.chain(more), ", ")) }
     }
 

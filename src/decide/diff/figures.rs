@@ -2,8 +2,7 @@
 
 use super::pods::{self, Pods};
 use super::{Difference, differ};
-use crate::base::text;
-use crate::base::units::{CPU, NodeId, is_memory};
+use crate::base::units::{self, CPU, NodeId, is_memory};
 use crate::decide::ledger::{Holder, Ledger, Standing};
 use crate::decide::nrt;
 use crate::model::kubelet::Resources;
@@ -78,7 +77,7 @@ impl Account<'_> {
         if !causes.is_empty() {
             return causes.join("; ");
         }
-        let gap = text::amount(resource, ours.available.abs_diff(theirs.available));
+        let gap = units::amount(resource, ours.available.abs_diff(theirs.available));
         let has_wide_device = |holder: &&Holder| {
             let held = holder.total();
             held.each_device().any(|(name, _, nodes)| name == resource && nodes.len() > 1 && nodes.contains(&self.zone))
@@ -107,7 +106,7 @@ impl Account<'_> {
             Standing::Admitting => Some(format!("it counts {pod}, which is still being admitted")),
             Standing::Live if held > listed => Some(format!(
                 "{pod} holds {} beyond its running containers, which the kubelet does not list",
-                text::amount(resource, held - listed)
+                units::amount(resource, held - listed)
             )),
             Standing::Live => (charges_whole_blocks && spans_zones)
                 .then(|| format!("{pod} has a block over several zones, and RTE charges all of it to each")),

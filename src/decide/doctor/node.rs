@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{Finding, Status, policy_finding, uncounted_claims};
-use crate::base::text::{self, some_of};
+use crate::base::text::some_of;
+use crate::base::units;
 use crate::decide::ledger::{self, Ledger, Trust};
 use crate::model::nrt::Nrt;
 use crate::model::snapshot::Snapshot;
@@ -53,7 +54,7 @@ pub(crate) fn wrong_figures(ledger: &Ledger, object: &Nrt) -> Option<Finding> {
         let resources = zone.into_iter().flat_map(|zone| zone.counts().map(|(name, counts)| (zone.id, name, counts)));
         resources.filter_map(|(id, name, counts)| {
             let said = published.counts(name)?.available;
-            let [shown, real] = [said, counts.available].map(|count| text::amount(name, count));
+            let [shown, real] = [said, counts.available].map(|count| units::amount(name, count));
             (said != counts.available).then(|| format!("{shown} {name} free on NUMA node {id} where there is {real}"))
         })
     });

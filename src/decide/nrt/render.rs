@@ -9,8 +9,7 @@ use crate::base::units::{NodeId, Quantity, is_memory};
 use crate::decide::ledger::{self, Holder, Ledger};
 use crate::model::cluster::Metadata;
 use crate::model::kubelet::{PodName, TopologyPolicy};
-use crate::model::nrt::Counts;
-use crate::model::nrt::{Attribute, Cost, FingerprintMethod, MAX_ZONES, Nrt, Resource, Zone, names};
+use crate::model::nrt::{Attribute, Cost, Counts, FingerprintMethod, MAX_ZONES, Nrt, Resource, Zone, names};
 use crate::model::snapshot::Snapshot;
 
 /// What the operator chose about the object.
