@@ -5,6 +5,7 @@
 mod amount;
 mod collect;
 mod controllers;
+mod image_use;
 mod images;
 mod inventory;
 mod nodes;

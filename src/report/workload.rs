@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::images::ImageUse;
+use super::image_use::ImageUse;
 use super::pod::{Pod, Spec};
 use super::projection::{LAST_APPLIED, Shape};
 use super::sizing::Sizing;
