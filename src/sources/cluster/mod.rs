@@ -11,6 +11,7 @@ mod protobuf;
 mod protobuf_items;
 mod proxy;
 pub(crate) mod stats;
+mod stream;
 mod watch;
 
 pub(crate) use api::{Api, ApiError, escape};

@@ -12,15 +12,13 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::api::with_query;
-use super::changes::{Change, Changes, Failure};
 use super::protobuf::Decode;
-use super::{Api, ApiError, escape};
+use super::stream::Watch;
+use super::{Api, ApiError};
 use crate::model::cluster::Metadata;
 
 /// How often to list where listing is allowed and watching is not, and to ask again where neither is.
 pub(crate) const POLL: Duration = Duration::from_secs(30);
-/// Servers send a bookmark each minute, so a longer silence means a dead connection.
-const SILENCE: Duration = Duration::from_secs(150);
 /// A starting server forbids everything until it has loaded its roles. A right is lost once it stays away this long.
 const REFUSAL_PATIENCE: Duration = Duration::from_secs(20);
 
@@ -193,43 +191,16 @@ impl<T: Watched> Follower<T> {
     }
 
     async fn watch(&mut self, version: String) -> Result<(), ApiError> {
-        let seconds = fastrand::u32(1800..3600);
-        let query = format!(
-            "watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={}",
-            escape(&version)
-        );
-        let (mut body, decode) = self.api.stream(&with_query(&self.path, &query), T::PROTOBUF).await?;
+        let mut watch = Watch::open(&self.api, &self.path, version).await?;
         self.sender.send_if_modified(|mirror| std::mem::take(&mut mirror.is_polled));
-        self.version = Some(version);
-        let mut changes = Changes::new(decode);
-        loop {
-            let chunk = match self.api.next_chunk(&mut body, SILENCE).await {
-                Ok(Some(chunk)) => chunk,
-                Ok(None) | Err(ApiError::Silent { .. }) => return Ok(()),
-                Err(error) => return Err(error),
-            };
-            changes.feed(&chunk);
-            while let Some(change) = changes.next().map_err(|problem| ApiError::malformed(&self.path, problem))? {
-                self.apply(change)?;
-            }
+        while let Some((object, is_deleted)) = watch.next().await? {
+            self.apply(object, is_deleted);
         }
+        self.version = Some(watch.version);
+        Ok(())
     }
 
-    fn apply(&mut self, change: Change<T>) -> Result<(), ApiError> {
-        let (mut object, is_deleted) = match change {
-            Change::Stored(object) => (object, false),
-            Change::Deleted(object) => (object, true),
-            Change::Bookmark(version) => {
-                self.version = Some(version);
-                return Ok(());
-            }
-            Change::Failed(Failure { code, message }) => {
-                let status = u16::try_from(code).ok().and_then(|code| StatusCode::from_u16(code).ok());
-                let status = status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-                return Err(ApiError::Refused { status, message, retry_after: None });
-            }
-        };
-        self.version = Some(object.metadata().resource_version.clone());
+    fn apply(&self, mut object: T, is_deleted: bool) {
         let key = key(&mut object);
         self.sender.send_if_modified(|mirror| {
             let objects = mirror.objects.get_or_insert_default();
@@ -239,7 +210,6 @@ impl<T: Watched> Follower<T> {
             let object = slimmed(object);
             objects.insert(key, object.clone()) != Some(object)
         });
-        Ok(())
     }
 }
 
