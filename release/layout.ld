@@ -17,6 +17,7 @@ SECTIONS {
         *(.text.*9numawatch6decide8eviction* .text.*9numawatch6decide8pressure*)
         *(.text.*9numawatch5agent5tasks8eviction* .text.*9numawatch5agent5tasks8katalyst*)
         *(.text.*9numawatch5agent5tasks4peer* .text.*9numawatch3cli6dropin*)
+        *(.text.*9numawatch5serve3tls* .text.*9numawatch5serve11grpc_health* .text.*12tonic_health*)
         *(.text.*11loona_hpack* .text.*2h26server*)
         /* Errors and backtraces. */
         *(.text.*19serde_path_to_error* .text.*17annotate_snippets*)

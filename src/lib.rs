@@ -9,6 +9,7 @@ mod decide;
 mod model;
 mod report;
 mod scanner;
+mod serve;
 mod sources;
 #[cfg(test)]
 mod testing;

@@ -6,10 +6,10 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use tokio::sync::Mutex;
 
-use super::metrics::{Labels, labels};
 use super::reading::Reading;
 use crate::base::input::InputError;
 use crate::model::cgroups::{Cgroups, Zones};
+use crate::serve::{Labels, labels};
 use crate::sources::host::cgroup::{Depth, Roots};
 
 pub(crate) struct Meter {

@@ -9,12 +9,11 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use super::reading::Reading;
-use super::server::Audience;
+use super::routes::Audience;
 use super::{Shared, Wake, meter};
 use crate::model::cgroups::Zones;
 use crate::model::nrt::Counts;
-
-pub(crate) type Labels = Vec<(&'static str, String)>;
+use crate::serve::{Labels, labels};
 
 /// The values of `cause`. Each starts at zero, so that `rate()` sees the first error too.
 const CAUSES: [&str; 9] = [
@@ -84,11 +83,7 @@ impl Metrics {
     }
 }
 
-pub(crate) fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
-    pairs.into_iter().map(|(name, value)| (name, value.to_owned())).collect()
-}
-
-pub(super) fn page(shared: &Shared, audience: Audience, used: &Zones) -> String {
+pub(super) fn registry(shared: &Shared, audience: Audience, used: &Zones) -> Registry {
     let mut all = Registry::default();
     shared.tally.get().inspect(|tally| tally.register(&mut all));
     let registry = all.sub_registry_with_prefix("numawatch");
@@ -130,9 +125,7 @@ pub(super) fn page(shared: &Shared, audience: Audience, used: &Zones) -> String 
     if let Some(eviction) = shared.eviction.get() {
         eviction.register(registry, audience == Audience::Loopback);
     }
-    let mut page = String::new();
-    prometheus_client::encoding::text::encode(&mut page, &all).expect("writing to a string cannot fail");
-    page
+    all
 }
 
 fn register_zones(registry: &mut Registry, reading: &Reading) {
@@ -163,23 +156,30 @@ mod tests {
     use crate::decide::ledger::Ledger;
     use crate::testing::{base_node, cpus};
 
+    fn page(shared: &Shared) -> String {
+        let mut page = String::new();
+        prometheus_client::encoding::text::encode(&mut page, &registry(shared, Audience::Anyone, &Zones::new()))
+            .unwrap();
+        page
+    }
+
     #[test]
     fn zone_figures_appear_with_the_first_reading_and_odd_names_stay_in_their_label() {
         let shared = Shared::new(Duration::from_secs(5));
-        assert!(!page(&shared, Audience::Anyone, &Zones::new()).contains("numawatch_zone_"));
+        assert!(!page(&shared).contains("numawatch_zone_"));
 
-        let snapshot = base_node().running("db", cpus("4-6")).offering_device("a.com/\"x\n", "d", &[0]);
+        let snapshot = base_node().running("db", cpus("4-6")).offering_device("a.com/\"x\n\x1b", "d", &[0]);
         let ledger = Ledger::of(&snapshot);
         shared.state.send_modify(|state| {
             state.reading = Some(Arc::new(Reading::new(snapshot, ledger, &Default::default())));
             state.read_at = Some(tokio::time::Instant::now());
         });
 
-        let page = page(&shared, Audience::Anyone, &Zones::new());
+        let page = page(&shared);
         assert!(
             page.contains("numawatch_zone_available{zone=\"node-1\",numa_node=\"1\",resource=\"cpu\"} 1\n"),
             "{page}"
         );
-        assert!(page.contains(r#"resource="a.com/\"x\n"} 1"#), "{page}");
+        assert!(page.contains(r#"resource="a.com/\"x\\n\\u{1b}"} 1"#), "{page}");
     }
 }

@@ -12,8 +12,8 @@ mod observer;
 mod publisher;
 mod reading;
 mod rivalry;
+pub(crate) mod routes;
 mod schedule;
-pub(crate) mod server;
 mod state;
 pub(crate) mod status_file;
 mod store;
@@ -26,22 +26,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use tokio::signal::unix::{SignalKind, signal};
 
 pub(crate) use cluster_view::ClusterView;
 pub(crate) use events::warn_on_node;
 use main_loop::{MainLoop, Round};
 pub(crate) use meter::Meter;
-pub(crate) use metrics::{Labels, Step, Tally, labels};
+pub(crate) use metrics::{Step, Tally};
 pub(crate) use reading::Reading;
+use routes::Audience;
 pub(crate) use schedule::Wake;
-use server::Audience;
 pub(crate) use state::Shared;
 pub(crate) use trouble::Area;
 
 use crate::decide::{eviction, nrt};
 use crate::model::cluster::OwnerReference;
 use crate::model::nrt::Nrt;
+use crate::serve;
 use crate::sources::cluster::Api;
 use crate::sources::host::cgroup::Roots;
 use crate::sources::kubelet::{ConfigLocator, KubeletPaths};
@@ -89,7 +89,7 @@ pub(crate) async fn run(
     extend: impl AsyncFnOnce(&mut Settings, Option<&Api>, &Arc<Shared>) -> anyhow::Result<()>,
     show: impl Fn(&Nrt) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let termination = serve::termination()?;
     let shared = Arc::new(Shared::new(settings.poll_interval));
     let cluster = api.map(|api| ClusterView::follow(api, &settings.node_name));
     let eviction = cluster.as_ref().filter(|_| settings.eviction.is_on()).map(|cluster| {
@@ -107,8 +107,7 @@ pub(crate) async fn run(
     // The object stays behind: it is true until the next pod comes or goes, and the next agent takes it over.
     tokio::select! {
         outcome = work => return outcome,
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+        () = termination => {}
     }
     tracing::info!("stopping");
     if let Some(eviction) = eviction {
@@ -124,13 +123,15 @@ async fn start_side_tasks(
 ) -> anyhow::Result<()> {
     let meter = Arc::new(Meter::new(settings.roots.clone()));
     if let Some(address) = settings.listen {
-        let listener = server::bind(address).await.with_context(|| format!("--listen: cannot listen on {address}"))?;
+        let listener = serve::bind(address).await.with_context(|| format!("--listen: cannot listen on {address}"))?;
         tracing::info!(address = %listener.local_addr()?, "serving metrics and probes");
-        tokio::spawn(server::serve(listener, Audience::Anyone, shared.clone(), meter.clone()));
+        tokio::spawn(routes::serve(listener, None, Audience::Anyone, shared.clone(), meter.clone()));
     }
     if let Some(address) = settings.detail_listen {
-        match server::bind(address).await {
-            Ok(listener) => drop(tokio::spawn(server::serve(listener, Audience::Loopback, shared.clone(), meter))),
+        match serve::bind(address).await {
+            Ok(listener) => {
+                drop(tokio::spawn(routes::serve(listener, None, Audience::Loopback, shared.clone(), meter)))
+            }
             Err(error) => tracing::warn!(
                 "--detail-listen: cannot listen on {address}, so `top NODE` cannot reach this agent: {error}"
             ),

@@ -1,4 +1,4 @@
-//! `agent`: its flags and its log.
+//! `agent`: its flags.
 
 use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
@@ -6,10 +6,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
-
 use super::args::{ClusterArgs, ObjectArgs};
+use super::log::LogArgs;
 use super::node_args::NodeArgs;
 use super::output;
 use crate::agent::tasks::peer::Duties;
@@ -58,13 +56,8 @@ pub(super) struct Args {
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = parse_duration)]
     event_after: Duration,
 
-    /// The form of log lines
-    #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
-    log_format: LogFormat,
-
-    /// The least severe lines to log
-    #[arg(long, value_name = "LEVEL", default_value = "info", value_parser = ["error", "warn", "info", "debug"])]
-    log_level: String,
+    #[command(flatten)]
+    log: LogArgs,
 
     #[command(flatten)]
     node: NodeArgs,
@@ -77,13 +70,6 @@ pub(super) struct Args {
 
     #[command(flatten)]
     eviction: eviction::Settings,
-}
-
-#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
-enum LogFormat {
-    #[default]
-    Text,
-    Json,
 }
 
 /// `None` is `off`.
@@ -111,7 +97,7 @@ pub(super) async fn run(args: Args, duties: Option<Duties>) -> anyhow::Result<Ex
         !(args.eviction.is_on() && (args.one_shot || args.no_publish)),
         "--eviction and --advertise-reclaimed need an agent that keeps publishing; drop --one-shot and --no-publish"
     );
-    start_log(args.log_format, args.log_level.parse()?);
+    args.log.start()?;
     let settings = Settings {
         node_name: args.node.node_name(),
         roots: args.node.roots(),
@@ -145,16 +131,4 @@ pub(super) async fn run(args: Args, duties: Option<Duties>) -> anyhow::Result<Ex
         Some(error) = async { Some(duties.as_ref()?.dead_end().await) } => return Err(error),
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn start_log(format: LogFormat, level: LevelFilter) {
-    // Libraries log each failed request; we log each trouble once.
-    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
-    let lines =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
-    let lines = match format {
-        LogFormat::Text => lines.boxed(),
-        LogFormat::Json => lines.json().flatten_event(true).boxed(),
-    };
-    tracing_subscriber::registry().with(ours).with(lines).init();
 }

@@ -10,6 +10,7 @@ mod evict;
 mod explain;
 mod fit;
 mod hwloc;
+mod log;
 mod node_args;
 mod output;
 mod report;

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::agent::tasks::peer;
+use crate::serve::Tls;
 use crate::testing::folder;
 
 fn launch(peer: Peer, line: &str, variables: &[(&str, &str)]) -> anyhow::Result<Launch> {
@@ -135,7 +135,7 @@ fn nfd_s_older_port_flags_bring_the_grpc_probe() {
 #[test]
 fn named_cipher_suites_narrow_tls_1_2_alone() {
     let names = ["TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305", "TLS_AES_128_GCM_SHA256", "TLS_RSA_WITH_AES_128_CBC_SHA"];
-    let (suites, unknown) = peer::Tls::choose_suites(true, &names);
+    let (suites, unknown) = Tls::choose_suites(true, &names);
     assert_eq!((suites.len(), unknown), (4, vec![names[2]]));
-    assert_eq!(peer::Tls::choose_suites(false, &names).0.len(), 3);
+    assert_eq!(Tls::choose_suites(false, &names).0.len(), 3);
 }

@@ -8,9 +8,9 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 
-use crate::agent::{Labels, labels};
 use crate::decide::eviction::Plan;
 use crate::decide::pressure::{Met, Metric};
+use crate::serve::{Labels, labels};
 
 const GAUGES: [(&str, &str); 5] = [
     ("pod_count", "Reclaimed pods"),

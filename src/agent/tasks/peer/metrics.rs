@@ -9,7 +9,8 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
 use crate::agent::tasks::peer::Peer;
-use crate::agent::{Labels, Step, Tally, Wake, labels};
+use crate::agent::{Step, Tally, Wake};
+use crate::serve::{Labels, labels};
 use crate::sources::error::Cause;
 use crate::sources::kubelet::KubeletError;
 

@@ -1,10 +1,8 @@
 //! What a peer's users rely on, and `numawatch agent` has no flag for.
 
 mod conditions;
-mod grpc_health;
 mod history;
 mod metrics;
-mod tls;
 
 use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
@@ -14,15 +12,15 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use serde::Deserialize;
-pub(crate) use tls::Tls;
 use tokio::net::TcpListener;
 use tracing::{info, warn};
 
-use crate::agent::server::{self, Audience};
+use crate::agent::routes::{self, Audience};
 use crate::agent::{Area, Meter, Owner, Settings, Shared};
 use crate::base::text::printable;
 use crate::model::cluster::{Metadata, OwnerReference};
 use crate::model::kubelet::PodName;
+use crate::serve::{self, Tls};
 use crate::sources::cluster::{Api, Backoff, escape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,7 +89,7 @@ impl Duties {
             settings.notify_file = Some(file.clone());
         }
         if !settings.one_shot {
-            self.start_tasks(settings, api, shared).await;
+            self.start_tasks(settings, api, shared).await?;
         }
         if let Some((name, api)) = self.owning_namespace.as_ref().zip(api).filter(|_| settings.publish)
             && settings.owner == Owner::Node
@@ -101,22 +99,21 @@ impl Duties {
         Ok(())
     }
 
-    async fn start_tasks(&self, settings: &Settings, api: Option<&Api>, shared: &Arc<Shared>) {
+    async fn start_tasks(&self, settings: &Settings, api: Option<&Api>, shared: &Arc<Shared>) -> anyhow::Result<()> {
         let node_name = &settings.node_name;
         shared.tally.get_or_init(|| metrics::of(self.peer, node_name));
         if let Some(Endpoint { address, tls }) = &self.endpoint
             && let Some(listener) = listen(*address, "metrics and probes").await
         {
             let meter = Arc::new(Meter::new(settings.roots.clone()));
-            match tls {
-                Some(tls) => tokio::spawn(tls.clone().serve(listener, shared.clone(), meter)),
-                None => tokio::spawn(server::serve(listener, Audience::Anyone, shared.clone(), meter)),
-            };
+            let tls = tls.clone().map(Tls::load).transpose()?;
+            tokio::spawn(routes::serve(listener, tls, Audience::Anyone, shared.clone(), meter));
         }
         if let Some(address) = self.grpc_health
             && let Some(listener) = listen(address, "gRPC probes").await
         {
-            tokio::spawn(grpc_health::serve(listener, shared.clone()));
+            let shared = shared.clone();
+            tokio::spawn(serve::grpc_health(listener, move || shared.health().is_ok()));
         }
         if let Some((pod, api)) = self.own_pod.clone().zip(api.cloned()) {
             tokio::spawn(conditions::keep_current(api, pod, shared.clone()));
@@ -124,6 +121,7 @@ impl Duties {
         if let Some(folder) = &self.history_folder {
             tokio::spawn(history::keep_current(folder.join(node_name.replace(['.', '/'], "_")), shared.clone()));
         }
+        Ok(())
     }
 
     /// Returns when only a new container can help: a socket that is mounted as a file stays the old kubelet's for ever.
@@ -142,7 +140,7 @@ impl Duties {
 
 /// Both peers go on publishing without their port.
 async fn listen(address: SocketAddr, what: &str) -> Option<TcpListener> {
-    let bound = server::bind(address).await.inspect(|_| info!(%address, "serving {what}"));
+    let bound = serve::bind(address).await.inspect(|_| info!(%address, "serving {what}"));
     bound.inspect_err(|error| warn!("cannot listen on {address}, so {what} are not served: {error}")).ok()
 }
 

@@ -12,10 +12,11 @@ pub(super) use table::OPTIONS;
 
 use super::options::{CommandLine, Options};
 use super::{Environment, Launch, Translation};
-use crate::agent::tasks::peer::{Endpoint, Peer, Tls};
+use crate::agent::tasks::peer::{Endpoint, Peer};
 use crate::base::text::printable;
 use crate::decide::nrt::PodPattern;
 use crate::model::kubelet::PodName;
+use crate::serve::{Clients, Tls};
 use crate::sources::kubelet::CheckpointFiles;
 
 pub(super) fn translate(line: CommandLine, environment: &Environment) -> anyhow::Result<Launch> {
@@ -163,10 +164,6 @@ fn tls(options: &Options, warnings: &mut Vec<String>) -> anyhow::Result<Tls> {
     let folder = PathBuf::from(options.text("metrics-certs-dir"));
     // Go joins paths as text, so a leading slash does not leave the folder.
     let file = |name| folder.join(options.text(name).trim_start_matches('/'));
-    Ok(Tls {
-        certificate: file("metrics-cert-file"),
-        key: file("metrics-key-file"),
-        verifies_clients: options.is_on("metrics-want-cli-auth"),
-        suites,
-    })
+    let clients = if options.is_on("metrics-want-cli-auth") { Clients::SystemTrusted } else { Clients::Anyone };
+    Ok(Tls { suites, may_self_sign: true, ..Tls::new(file("metrics-cert-file"), file("metrics-key-file"), clients) })
 }
