@@ -22,6 +22,12 @@ pub struct Machine {
     /// The online CPUs that share each level-3 cache, ordered by lowest CPU.
     #[serde(default)]
     pub l3_groups: Vec<CpuSet>,
+    /// The kernel's ID of each of the `l3_groups`. Empty where it does not say.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub l3_ids: Vec<u32>,
+    /// Whether the kernel enforces AppArmor. `None` in a copy of sysfs that has no modules.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) has_app_armor: Option<bool>,
 }
 
 /// One NUMA node.
@@ -42,6 +48,26 @@ pub struct NumaNode {
 }
 
 impl Machine {
+    /// The caches as the CPU manager sees them, in order of ID. `None` if that takes IDs that are not known.
+    ///
+    /// cadvisor's `addCacheInfo` gives a core no cache that is as large as its zone. It then goes by its socket's ID:
+    /// `getUncoreCacheID` in `pkg/kubelet/cm/cpumanager/topology/topology.go`, 1.32 to 1.36.
+    pub(crate) fn uncore_caches(&self) -> Option<Vec<CpuSet>> {
+        let mut caches = BTreeMap::<u32, CpuSet>::new();
+        for zone in self.nodes.values() {
+            let cores: Vec<_> = self.cores.iter().filter(|core| core.is_subset(&zone.cpus)).collect();
+            for core in &cores {
+                let is_its_own = |cache: &CpuSet| core.is_subset(cache) && cache.len() != cores.len() * core.len();
+                let id = match self.l3_groups.iter().position(is_its_own) {
+                    Some(position) => self.l3_ids.get(position)?,
+                    None => self.sockets.iter().find(|(_, cpus)| core.is_subset(cpus))?.0,
+                };
+                caches.entry(*id).or_default().extend(core.iter());
+            }
+        }
+        Some(caches.into_values().collect())
+    }
+
     pub(crate) fn node_of_cpu(&self, cpu: u32) -> Option<NodeId> {
         self.nodes.iter().find(|(_, node)| node.cpus.contains(cpu)).map(|(id, _)| *id)
     }

@@ -6,4 +6,5 @@ pub(crate) mod cluster;
 pub(crate) mod kubelet;
 pub(crate) mod machine;
 pub(crate) mod nrt;
+pub(crate) mod rules;
 pub(crate) mod snapshot;

@@ -11,6 +11,7 @@ use crate::model::cgroups::Cgroups;
 use crate::model::cluster::{Node, Pod};
 use crate::model::kubelet::{Checkpoints, KubeletConfig, ListedPod, Resources};
 use crate::model::machine::Machine;
+use crate::model::rules::{Gates, Rules, Version};
 
 /// Rises only when an older program would misread a newer file. Adding an optional field does not raise it.
 pub(crate) const VERSION: u32 = 1;
@@ -63,6 +64,20 @@ impl Snapshot {
             return Err(InputError::malformed(origin, problem));
         }
         input::parse_json(origin, text)
+    }
+
+    /// Put together from the parts that hold them, so that a flag that changes one of those changes the rules too.
+    pub(crate) fn rules(&self) -> Rules {
+        let config = self.kubelet_config.as_deref();
+        Rules {
+            version: self.node.as_ref().and_then(|node| Version::parse(&node.status.node_info.kubelet_version)),
+            policy: config.map(|config| config.topology_manager_policy),
+            scope: config.map(|config| config.topology_manager_scope),
+            topology_options: config.map(|config| config.topology_manager_policy_options.clone()).unwrap_or_default(),
+            cpu_options: config.map(|config| config.cpu_manager_policy_options.clone()).unwrap_or_default(),
+            gates: config.map(|config| Gates::among(&config.feature_gates)).unwrap_or_default(),
+            has_app_armor: self.machine.has_app_armor,
+        }
     }
 
     /// Whether the static CPU manager is on. The checkpoint knows best, as a file can be newer than the kubelet.

@@ -32,11 +32,12 @@ def create_pod_with_every_field_read(node, name):
     def ran(name):
         return {"name": name, "containerID": f"lab://{name}", "image": "i", "imageID": "i"}
 
+    resizing = {"allocatedResources": {"cpu": 1}, "resources": {"requests": {"cpu": 2}}}
     status = {
         "phase": "Failed",
         "reason": "Evicted",
         "startTime": "2025-01-02T03:04:05Z",
-        "containerStatuses": [ran("app")],
+        "containerStatuses": [ran("app") | resizing],
         "initContainerStatuses": [ran("setup"), ran("proxy")],
     }
     node.api.patch(f"{pod_path(name)}/status", {"status": status})
@@ -62,7 +63,8 @@ def test_listed_and_watched_pods_equal_those_read_as_json(cluster, scripted, sta
             return json.load(reply)["pods"]
 
     wait_equal(agents_pods, from_json)
-    assert [len(from_json[1][part]) for part in ("metadata", "spec", "status")] == [8, 8, 5]
+    assert [len(from_json[1][part]) for part in ("metadata", "spec", "status")] == [8, 8, 6]
+    assert len(from_json[1]["status"]["containerStatuses"][0]) == 4
 
 
 def test_a_refusal_in_protobuf_is_logged_in_words(cluster, scripted, start_agent):

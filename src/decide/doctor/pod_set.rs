@@ -39,8 +39,7 @@ impl PodFacts {
     pub(crate) fn new(pod: &Pod, object: Option<&Nrt>) -> Self {
         let is_counted = object.is_some_and(|object| {
             let is_published = |name: &str| object.zones.iter().any(|zone| zone.counts(name).is_some());
-            object.fingerprint_method() == FingerprintMethod::All
-                || fingerprint::scheduler_counts(&pod.spec, &is_published)
+            object.fingerprint_method() == FingerprintMethod::All || fingerprint::scheduler_counts(pod, &is_published)
         });
         Self {
             name: pod.name(),

@@ -91,7 +91,7 @@ fn kills(capacity: i128, workloads: &Workloads, evidence: &Evidence) -> Vec<Kill
                 namespace: pod.metadata.namespace.clone(),
                 pod: pod.metadata.name.clone(),
                 container: container.name.clone(),
-                oom_score_adj: oom_score_adj(&pod.spec, container, capacity),
+                oom_score_adj: oom_score_adj(pod, container, capacity),
                 resident: used.anon.or(used.working_set)?,
             })
         }));
@@ -100,8 +100,9 @@ fn kills(capacity: i128, workloads: &Workloads, evidence: &Evidence) -> Vec<Kill
     ranked
 }
 
-fn oom_score_adj(spec: &PodSpec, container: &Container, capacity: i128) -> i128 {
-    match spec.qos() {
+fn oom_score_adj(pod: &Pod, container: &Container, capacity: i128) -> i128 {
+    let spec = &pod.spec;
+    match pod.qos() {
         _ if spec.priority == Some(NODE_CRITICAL_PRIORITY) => PROTECTED,
         Qos::Guaranteed => PROTECTED,
         Qos::BestEffort => 1000,

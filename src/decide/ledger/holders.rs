@@ -176,7 +176,7 @@ fn is_being_admitted(snapshot: &Snapshot, object: &Pod, listed: &ListedPod) -> b
     if object.is_acknowledged() {
         return false;
     }
-    let can_be_pinned = object.spec.can_be_pinned();
+    let can_be_pinned = snapshot.rules().pins(object.qos(), &object.spec);
     any_shown(object, listed, |asks, given| lacks_something(snapshot, asks, can_be_pinned, given))
 }
 

@@ -90,7 +90,7 @@ fn has_entries(snapshot: &Snapshot, pod: &Pod) -> bool {
 
 fn must_be_listed(snapshot: &Snapshot, pod: &Pod) -> bool {
     let is_owed_something = || {
-        let can_be_pinned = pod.spec.can_be_pinned();
+        let can_be_pinned = snapshot.rules().pins(pod.qos(), &pod.spec);
         pod.spec
             .all_containers()
             .any(|container| lacks_something(snapshot, container, can_be_pinned, &Resources::default()))

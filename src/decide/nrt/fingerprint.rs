@@ -4,7 +4,7 @@ use xxhash_rust::xxh64::{Xxh64, xxh64};
 
 use crate::base::units::{is_extended, is_memory};
 use crate::decide::ledger::{Holder, Standing};
-use crate::model::cluster::{PodSpec, Qos};
+use crate::model::cluster::{Pod, Qos};
 use crate::model::kubelet::PodName;
 use crate::model::nrt::FingerprintMethod;
 
@@ -20,17 +20,18 @@ impl FingerprintMethod {
                         || !held.memory.is_empty()
                         || held.devices.keys().any(|name| is_published(name))
                 })
-                || holder.object.as_ref().is_some_and(|pod| scheduler_counts(&pod.spec, is_published)))
+                || holder.object.as_ref().is_some_and(|pod| scheduler_counts(pod, is_published)))
     }
 }
 
 /// The scheduler's rule for "exclusive". It goes by the spec, so it can count a pod that the kubelet pinned nothing for.
-pub(crate) fn scheduler_counts(spec: &PodSpec, is_published: &impl Fn(&str) -> bool) -> bool {
+pub(crate) fn scheduler_counts(pod: &Pod, is_published: &impl Fn(&str) -> bool) -> bool {
+    let spec = &pod.spec;
     let requests = || spec.lasting_containers().flat_map(|container| &container.resources.requests);
     let asks_for_device = requests().any(|(name, _)| is_extended(name) && is_published(name));
     let asks_for_pinnable = spec.lasting_containers().any(|container| container.whole_cpus() > 0)
         || requests().any(|(name, amount)| !is_extended(name) && is_memory(name) && !amount.is_zero());
-    asks_for_device || asks_for_pinnable && spec.qos() == Qos::Guaranteed
+    asks_for_device || asks_for_pinnable && pod.qos() == Qos::Guaranteed
 }
 
 pub(crate) fn of<'a>(pods: impl IntoIterator<Item = &'a PodName>) -> String {

@@ -4,10 +4,13 @@ mod meta;
 mod node;
 mod pod;
 mod requests;
+mod resize;
 mod stats;
 
 pub(crate) use meta::{Metadata, OwnerReference};
 pub(crate) use node::{Node, Taint};
-pub(crate) use pod::{Container, ContainerStatus, Phase, Pod, PodSpec, PodStatus, Requirements, ResourceClaim};
+pub(crate) use pod::{
+    Applied, Container, ContainerStatus, Phase, Pod, PodSpec, PodStatus, Requirements, ResourceClaim,
+};
 pub(crate) use requests::{Qos, raise};
 pub(crate) use stats::{Metrics, Stats, Summary};

@@ -38,6 +38,10 @@ pub(crate) struct NodeStatus {
     pub allocatable: ResourceList,
     pub conditions: Vec<Condition>,
     pub node_info: NodeInfo,
+    #[serde(skip_serializing_if = "is_default")]
+    pub features: Features,
+    #[serde(skip_serializing_if = "is_default")]
+    pub declared_features: Vec<String>,
     /// Kept out of snapshots, like the endpoints.
     #[serde(skip_serializing)]
     pub addresses: Vec<Address>,
@@ -51,6 +55,22 @@ pub(crate) struct NodeStatus {
 pub(crate) struct Condition {
     pub r#type: String,
     pub status: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: String,
+}
+
+impl Condition {
+    /// Only the message tells: `ShutdownStatus` in `pkg/kubelet/nodeshutdown/nodeshutdown_manager_linux.go`, 1.32 to 1.36.
+    pub(crate) fn is_shutdown(&self) -> bool {
+        self.r#type == "Ready" && self.message.contains("node is shutting down")
+    }
+}
+
+/// What the container runtime can do.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Features {
+    pub supplemental_groups_policy: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,8 +5,8 @@ use std::cmp::Ordering;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Metadata;
 use super::node::Condition;
+use super::{Metadata, Qos};
 use crate::base::input::{is_default, null_as_default};
 use crate::base::units::ResourceList;
 use crate::model::kubelet::PodName;
@@ -84,15 +84,38 @@ pub(crate) struct PodStatus {
     pub init_container_statuses: Vec<ContainerStatus>,
     #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
     pub container_statuses: Vec<ContainerStatus>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub qos_class: Option<Qos>,
+    /// Where the scheduler is making room for the pod.
+    #[serde(skip_serializing_if = "is_default")]
+    pub nominated_node_name: String,
+    /// What the kubelet has granted.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub allocated_resources: ResourceList,
+    #[serde(skip_serializing_if = "is_default")]
+    pub resources: Option<Box<Applied>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct ContainerStatus {
     pub name: String,
     /// Such as `containerd://<id>`.
     #[serde(rename = "containerID", skip_serializing_if = "is_default")]
     pub container_id: String,
+    /// What the kubelet has granted.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub allocated_resources: ResourceList,
+    #[serde(skip_serializing_if = "is_default")]
+    pub resources: Option<Box<Applied>>,
+}
+
+/// The size that is in force.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Applied {
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub requests: ResourceList,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -119,6 +142,13 @@ impl Pod {
     /// The UID in checkpoints and cgroups. A static pod's is not that of its mirror in the API.
     pub(crate) fn kubelet_uid(&self) -> &str {
         self.metadata.annotations.get(STATIC_POD_HASH).filter(|_| self.is_mirror()).unwrap_or(&self.metadata.uid)
+    }
+
+    /// The API server's word stands, for the kubelet and the scheduler alike.
+    ///
+    /// `GetPodQOS` in `pkg/apis/core/v1/helper/qos/qos.go`, 1.32 to 1.36.
+    pub(crate) fn qos(&self) -> Qos {
+        self.status.qos_class.unwrap_or_else(|| self.spec.qos())
     }
 
     pub(crate) fn is_mirror(&self) -> bool {

@@ -4,7 +4,7 @@ use super::pod::Requirements;
 use super::{Container, PodSpec};
 use crate::base::units::{CPU, MEMORY, Quantity, ResourceList, is_memory};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Qos {
     BestEffort,
     Burstable,

@@ -16,6 +16,9 @@ impl Watched for Node {
     fn slim(&mut self) {
         self.metadata.resource_version.clear();
         self.metadata.annotations.clear();
+        for condition in self.status.conditions.iter_mut().filter(|condition| !condition.is_shutdown()) {
+            condition.message = String::new();
+        }
     }
 }
 
@@ -36,6 +39,7 @@ impl Watched for Pod {
                 *keys = Default::default();
             }
         }
+        self.forget_settled_sizes();
         self.status.conditions = Vec::new();
         self.status.container_statuses.shrink_to_fit();
         self.status.init_container_statuses.shrink_to_fit();

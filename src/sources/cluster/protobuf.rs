@@ -7,7 +7,8 @@ use prost::Message;
 
 use crate::base::units::ResourceList;
 use crate::model::cluster::{
-    Container, ContainerStatus, Metadata, OwnerReference, Phase, Pod, PodSpec, PodStatus, Requirements, ResourceClaim,
+    Applied, Container, ContainerStatus, Metadata, OwnerReference, Phase, Pod, PodSpec, PodStatus, Qos, Requirements,
+    ResourceClaim,
 };
 
 pub(super) mod wire {
@@ -37,7 +38,7 @@ impl Pod {
         Ok(Self {
             metadata: metadata(pod.metadata.unwrap_or_default()),
             spec: spec(pod.spec.unwrap_or_default())?,
-            status: status(pod.status.unwrap_or_default()),
+            status: status(pod.status.unwrap_or_default())?,
         })
     }
 }
@@ -108,12 +109,24 @@ fn amounts(sent: Vec<wire::Amount>) -> anyhow::Result<ResourceList> {
     sent.into_iter().map(amount).collect()
 }
 
-fn status(sent: wire::Status) -> PodStatus {
-    let container = |sent: &wire::ContainerStatus| ContainerStatus {
-        name: text(&sent.name),
-        container_id: text(&sent.container_id),
+fn applied(sent: Option<wire::Applied>) -> anyhow::Result<Option<Box<Applied>>> {
+    sent.map(|sent| Ok(Box::new(Applied { requests: amounts(sent.requests)? }))).transpose()
+}
+
+fn container_statuses(sent: Vec<wire::ContainerStatus>) -> anyhow::Result<Vec<ContainerStatus>> {
+    let status = |sent: wire::ContainerStatus| {
+        Ok(ContainerStatus {
+            name: text(&sent.name),
+            container_id: text(&sent.container_id),
+            allocated_resources: amounts(sent.allocated_resources)?,
+            resources: applied(sent.resources)?,
+        })
     };
-    PodStatus {
+    sent.into_iter().map(status).collect()
+}
+
+fn status(sent: wire::Status) -> anyhow::Result<PodStatus> {
+    Ok(PodStatus {
         phase: match &sent.phase[..] {
             b"" | b"Pending" => Phase::Pending,
             b"Running" => Phase::Running,
@@ -124,9 +137,18 @@ fn status(sent: wire::Status) -> PodStatus {
         reason: text(&sent.reason),
         start_time: time(sent.start_time),
         conditions: Vec::new(),
-        init_container_statuses: sent.init_container_statuses.iter().map(container).collect(),
-        container_statuses: sent.container_statuses.iter().map(container).collect(),
-    }
+        init_container_statuses: container_statuses(sent.init_container_statuses)?,
+        container_statuses: container_statuses(sent.container_statuses)?,
+        qos_class: match &sent.qos_class[..] {
+            b"Guaranteed" => Some(Qos::Guaranteed),
+            b"Burstable" => Some(Qos::Burstable),
+            b"BestEffort" => Some(Qos::BestEffort),
+            _ => None,
+        },
+        nominated_node_name: text(&sent.nominated_node_name),
+        allocated_resources: amounts(sent.allocated_resources)?,
+        resources: applied(sent.resources)?,
+    })
 }
 
 #[cfg(test)]

@@ -82,6 +82,7 @@ impl Hardware {
             cores: groups(ObjectType::Core),
             sockets: packages.map(|(rank, package)| (os_index(package).unwrap_or(rank), cpus(package))).collect(),
             l3_groups: groups(ObjectType::L3Cache),
+            ..Machine::default()
         }
     }
 

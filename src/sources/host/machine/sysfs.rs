@@ -34,7 +34,8 @@ pub(super) fn read(root: &Path) -> Result<Machine, InputError> {
     }
     let cores = groups(&cpus, |cpu| threads(root, cpu).map(Some))?;
     let l3_groups = groups(&cpus, |cpu| l3_sharers(root, cpu))?;
-    Ok(Machine { nodes, cores, sockets, l3_groups })
+    let l3_ids = l3_ids(root, &l3_groups)?;
+    Ok(Machine { nodes, cores, sockets, l3_groups, l3_ids, has_app_armor: has_app_armor(root) })
 }
 
 /// Cores, caches and distances are most of the files, and stay as long as the same CPUs are in the same nodes.
@@ -178,14 +179,31 @@ fn sockets(root: &Path, cpus: &CpuSet) -> Result<BTreeMap<u32, CpuSet>, InputErr
 }
 
 fn l3_sharers(root: &Path, cpu: u32) -> Result<Option<CpuSet>, InputError> {
+    l3_folder(root, cpu)?.map_or(Ok(None), |cache| files::cpus(&cache, &["shared_cpu_list", "shared_cpu_map"]))
+}
+
+fn l3_ids(root: &Path, groups: &[CpuSet]) -> Result<Vec<u32>, InputError> {
+    let id = |cpu| l3_folder(root, cpu)?.map_or(Ok(None), |cache| files::number(&cache.join("id")));
+    let ids: Result<Option<_>, _> = groups.iter().filter_map(CpuSet::first).map(id).collect();
+    ids.map(Option::unwrap_or_default)
+}
+
+fn l3_folder(root: &Path, cpu: u32) -> Result<Option<PathBuf>, InputError> {
     let caches = files::numbered::<u32>(&cpu_folder(root, cpu).join("cache"), "index", "")?;
     // The outermost cache comes last.
-    for (_, cache) in caches.iter().rev() {
+    for (_, cache) in caches.into_iter().rev() {
         match files::number::<u8>(&cache.join("level"))? {
-            Some(3) => return files::cpus(cache, &["shared_cpu_list", "shared_cpu_map"]),
+            Some(3) => return Ok(Some(cache)),
             Some(..3) => break,
             _ => {}
         }
     }
     Ok(None)
+}
+
+/// The file that the kubelet reads. One that we may not read is no reason to give up on the machine.
+fn has_app_armor(root: &Path) -> Option<bool> {
+    let path = root.join("module/apparmor/parameters/enabled");
+    let enabled = files::parsed(&path, "Y or N", |text| Some(text.starts_with('Y'))).ok()?;
+    enabled.or(root.join("module").is_dir().then_some(false))
 }
