@@ -5,7 +5,7 @@ from collections.abc import Callable
 from statistics import median
 
 from lab import Agent, Json
-from measure import Bounds, Stored, installed_cluster, print_table, sleep_until, spread
+from lab.measure import Bounds, Stored, installed_cluster, print_table, sleep_until, spread
 from scripted_node import ScriptedNode
 
 CHANGES, BURSTS = 200, 10

@@ -9,7 +9,7 @@ from statistics import mean, median
 
 from contenders import Contender, Nfd, Rte
 from lab import MIB, NRTS, Cluster, Json, wait_until
-from measure import (
+from lab.measure import (
     Bounds,
     Stored,
     at_most,

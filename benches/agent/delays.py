@@ -8,7 +8,7 @@ from statistics import median
 
 from contenders import Contender
 from lab import NIC, Cluster, Kubelet, Machine, guaranteed, pod_path
-from measure import (
+from lab.measure import (
     Bounds,
     Held,
     Stored,

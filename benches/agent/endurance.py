@@ -3,7 +3,7 @@
 from collections import deque
 
 from lab import Agent, wait_equal
-from measure import Bounds, Held, installed_cluster, memory_mib, print_table, progress
+from lab.measure import Bounds, Held, installed_cluster, memory_mib, print_table, progress
 from scripted_node import ScriptedNode
 
 CHANGES, SAMPLES = 100_000, 10

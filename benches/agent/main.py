@@ -12,7 +12,7 @@ import delays
 import endurance
 import scale
 from contenders import Contender, Nfd, Numawatch, Rte
-from measure import Bounds, progress
+from lab.measure import Bounds, progress
 
 PARTS: dict[str, Callable[[list[Contender], float], Bounds]] = {
     "delays": delays.run,

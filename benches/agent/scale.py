@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from lab import NRTS, Agent, Cluster, Json, Machine, wait_until
 from lab.cluster import Request
-from measure import (
+from lab.measure import (
     Bounds,
     Held,
     duration,

@@ -24,8 +24,8 @@ from lab import (
     rpc,
 )
 from lab.machine import id_list
+from lab.measure import Held
 from lab.node import LISTER, RESERVED_CPU
-from measure import Held
 
 LARGE_MACHINE = Machine.uniform(cpus=128, memory=512 * GIB, threads=2, nics=0)
 PINNED_SHARE = 5
