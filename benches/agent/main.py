@@ -12,7 +12,7 @@ import delays
 import endurance
 import scale
 from contenders import Contender, Nfd, Numawatch, Rte
-from lab.measure import Bounds, progress
+from lab.measure import Bounds, progress, verdict
 
 PARTS: dict[str, Callable[[list[Contender], float], Bounds]] = {
     "delays": delays.run,
@@ -23,7 +23,7 @@ PARTS: dict[str, Callable[[list[Contender], float], Bounds]] = {
 }
 
 
-def main() -> bool:
+def main() -> int:
     parser = argparse.ArgumentParser(prog="benches/agent/run", description=__doc__)
     parser.add_argument("--rte", metavar="PROGRAM", help="resource-topology-exporter")
     parser.add_argument("--nfd", metavar="PROGRAM", help="nfd-topology-updater")
@@ -44,10 +44,8 @@ def main() -> bool:
     for part in args.only:
         progress(part)
         bounds |= PARTS[part](contenders, args.effort)
-    for bound, holds in bounds.items():
-        print("holds " if holds else "MISSED", bound)
-    return all(bounds.values())
+    return verdict(bounds)
 
 
 if __name__ == "__main__":
-    sys.exit(not main())
+    sys.exit(main())

@@ -122,3 +122,10 @@ def spread(samples: Sequence[float]) -> str:
 
 def at_most(what: str, ours: float, share: float, theirs: float, whose: str) -> Bounds:
     return {f"{what}: {ours / theirs:.3g} of {whose}, at most {share:g}": ours <= share * theirs}
+
+
+def verdict(bounds: Bounds) -> int:
+    """Prints each bound, and returns the exit status: 1 if any is missed."""
+    for bound, holds in bounds.items():
+        print("holds " if holds else "MISSED", bound)
+    return int(not all(bounds.values()))
