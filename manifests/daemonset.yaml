@@ -25,7 +25,7 @@ spec:
         - name: agent
           image: localhost/numawatch:0.1.0
           imagePullPolicy: IfNotPresent
-          args: [agent, "--listen=[::]:9110", --configz=prefer]
+          args: [agent, "--listen=[::]:9110"]
           # Paths are in the environment so that `kubectl exec ... numawatch doctor` finds them too.
           env:
             - name: NODE_NAME

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::cluster_view::ClusterView;
@@ -11,10 +11,12 @@ use super::trouble::Troubles;
 use crate::base::input::InputError;
 use crate::model::kubelet::KubeletConfig;
 use crate::sources::cluster::Backoff;
-use crate::sources::kubelet::{ConfigLocator, KubeletPaths};
+use crate::sources::kubelet::{ConfigLocator, Configz, ConfigzError, KubeletPaths};
 
-/// A publication waits for this answer.
-const CONFIGZ_PATIENCE: Duration = Duration::from_secs(2);
+/// A publication waits for a new kubelet's first answer, and only this long for one that has failed before.
+const RETRY_PATIENCE: Duration = Duration::from_millis(50);
+
+type Answer = Result<KubeletConfig, ConfigzError>;
 
 pub(super) struct ConfigCache {
     locator: ConfigLocator,
@@ -23,17 +25,30 @@ pub(super) struct ConfigCache {
     is_from_configz: bool,
     /// `None` while what we have is good for the running kubelet.
     reload_at: Option<Instant>,
+    /// A new Node can lack its address for a while.
+    awaits_address: bool,
+    has_failed: bool,
+    retry: Option<JoinHandle<Answer>>,
     backoff: Backoff,
 }
 
 impl ConfigCache {
     pub(super) fn new(locator: ConfigLocator, paths: KubeletPaths) -> Self {
-        let backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(300));
-        Self { locator, paths, config: None, is_from_configz: false, reload_at: Some(Instant::now()), backoff }
+        Self {
+            locator,
+            paths,
+            config: None,
+            is_from_configz: false,
+            reload_at: Some(Instant::now()),
+            awaits_address: false,
+            has_failed: false,
+            retry: None,
+            backoff: Backoff::new(Duration::from_millis(200), Duration::from_secs(300)),
+        }
     }
 
     pub(super) fn kubelet_may_have_restarted(&mut self) {
-        self.reload_at = Some(Instant::now());
+        (self.reload_at, self.has_failed, self.retry) = (Some(Instant::now()), false, None);
         self.backoff.reset();
     }
 
@@ -46,34 +61,48 @@ impl ConfigCache {
         cluster: Option<&ClusterView>,
         troubles: &Troubles,
     ) -> Result<Option<Arc<KubeletConfig>>, InputError> {
-        if self.reload_at.is_some_and(|at| at <= Instant::now()) {
+        let has_address = || self.locator.configz.url(cluster.and_then(ClusterView::node).as_deref()).is_some();
+        if self.reload_at.is_some_and(|at| at <= Instant::now()) || self.awaits_address && has_address() {
             self.reload(cluster, troubles).await?;
         }
         Ok(self.config.clone())
     }
 
     async fn reload(&mut self, cluster: Option<&ClusterView>, troubles: &Troubles) -> Result<(), InputError> {
+        let mut answer = None;
+        if let Some(cluster) = cluster.filter(|_| self.has_failed) {
+            let mut retry = self.retry.take().unwrap_or_else(|| tokio::spawn(self.ask(cluster)));
+            let Ok(joined) = tokio::time::timeout(RETRY_PATIENCE, &mut retry).await else {
+                (self.retry, self.reload_at) = (Some(retry), Some(Instant::now() + Configz::PATIENCE));
+                return Ok(());
+            };
+            answer = joined.ok();
+        }
         let mut has_asked = false;
         let ask = async {
             let cluster = cluster?;
             has_asked = true;
-            let node = cluster.node();
-            let answer =
-                tokio::time::timeout(CONFIGZ_PATIENCE, self.locator.configz.fetch(&cluster.api, node.as_deref())).await;
-            Some(answer.context("it does not answer").flatten())
+            Some(match answer {
+                Some(answer) => answer,
+                None => self.ask(cluster).await,
+            })
         };
         let located = self.locator.locate(&self.paths, ask).await?;
-        let has_failed = located.configz_error.is_some();
-        troubles.lose(
-            "configz",
-            located.configz_error.map(|error| format!("cannot ask the kubelet for its configuration: {error:#}")),
-        );
-        self.reload_at = (has_failed || located.config.is_none()).then(|| Instant::now() + self.backoff.next());
+        troubles.lose("configz", located.warning());
+        let is_from_configz = has_asked && located.configz_error.is_none();
+        self.awaits_address = matches!(located.configz_error, Some(ConfigzError::NoAddress));
+        self.has_failed = located.configz_error.is_some() && !self.awaits_address;
+        self.reload_at = (self.has_failed || located.config.is_none()).then(|| Instant::now() + self.backoff.next());
         // Files know nothing of the kubelet's flags, so they never replace its own last answer.
-        if located.config.is_some() && !(has_failed && self.is_from_configz) {
-            self.config = located.config.map(Arc::new);
-            self.is_from_configz = has_asked && !has_failed;
+        if located.config.is_some() && !(self.is_from_configz && located.configz_error.is_some()) {
+            (self.config, self.is_from_configz) = (located.config.map(Arc::new), is_from_configz);
         }
         Ok(())
+    }
+
+    fn ask(&self, cluster: &ClusterView) -> impl Future<Output = Answer> + use<> {
+        let (configz, paths) = (self.locator.configz.clone(), self.paths.clone());
+        let (api, node) = (cluster.api.clone(), cluster.node());
+        async move { configz.fetch(&api, node.as_deref(), &paths).await }
     }
 }

@@ -5,6 +5,21 @@ use clap::builder::PossibleValue;
 
 use crate::model::kubelet::{Scope, TopologyPolicy};
 use crate::model::nrt::FingerprintMethod;
+use crate::sources::kubelet::ConfigzUse;
+
+impl ValueEnum for ConfigzUse {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Prefer, Self::Fallback, Self::Off]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(match self {
+            Self::Prefer => PossibleValue::new("prefer").help("Ask first, and read its files if that fails"),
+            Self::Fallback => PossibleValue::new("fallback").help("Ask only if there is no configuration file"),
+            Self::Off => PossibleValue::new("off").help("Never ask"),
+        })
+    }
+}
 
 impl ValueEnum for TopologyPolicy {
     fn value_variants<'a>() -> &'a [Self] {

@@ -70,7 +70,7 @@ pub(crate) struct NodeArgs {
     #[arg(long, value_name = "URL", hide_short_help = true)]
     pub kubelet_url: Option<http::Uri>,
 
-    /// Verify the kubelet's certificate against this authority [default: not verified]
+    /// Also trust this certificate or authority, besides the cluster's and the kubelet's pki/kubelet.crt
     #[arg(long, value_name = "FILE", hide_short_help = true)]
     pub kubelet_ca: Option<PathBuf>,
 
@@ -229,13 +229,10 @@ impl SourceArgs {
         let locator = self.node.config_locator();
         let ask = async {
             let (api, node, _) = cluster.as_ref()?;
-            let direct = locator.configz.fetch(api, Some(node)).await;
-            Some(if direct.is_ok() { direct } else { Configz::fetch_by_proxy(api, &name).await.or(direct) })
+            Some(locator.configz.fetch_either_way(api, node, &paths).await)
         };
         let located = locator.locate(&paths, ask).await?;
-        if let Some(error) = located.configz_error {
-            output::warn(format!("cannot ask the kubelet for its configuration: {error:#}"));
-        }
+        located.warning().iter().for_each(output::warn);
         snapshot.kubelet_config = located.config.map(Arc::new);
         if let Some((_, node, pods)) = cluster {
             (snapshot.node, snapshot.pods) = (Some(Arc::new(node)), Some(pods));

@@ -4,7 +4,17 @@ import json
 
 import pytest
 
-from lab import NIC, attributes, available, container, pod, wait_equal, wait_for_truth
+from lab import (
+    NIC,
+    attributes,
+    available,
+    container,
+    guaranteed,
+    numawatch,
+    pod,
+    wait_equal,
+    wait_for_truth,
+)
 
 HEADER = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
 UNSET = {"topologyManagerPolicy": None, "topologyManagerScope": None}
@@ -79,12 +89,25 @@ def test_flags_alone_are_found_by_configz(start_kubelet, start_agent, ipv6):
     assert agent.complaints("WARN(?!.*configuration was not found)") == []
 
 
-def test_configz_beats_a_file_that_flags_override(start_kubelet, start_agent):
-    kubelet = start_kubelet(flags=AS_FLAGS)
+def test_by_default_all_go_by_the_flags_that_override_the_file(start_kubelet, start_agent):
+    kubelet = start_kubelet(config={"topologyManagerPolicy": "best-effort"}, flags=AS_FLAGS)
+    here = [*kubelet.flags, "--kubeconfig", kubelet.cluster.kubeconfig]
 
-    wait_for_truth(start_agent(kubelet, "--configz=prefer"))
+    def scanned():
+        found = attributes(json.loads(numawatch("scan", *here, "-o", "json").stdout))
+        return found["topologyManagerPolicy"], found["topologyManagerScope"]
+
+    wait_for_truth(start_agent(kubelet))
 
     wait_equal(lambda: policy_and_scope(kubelet), ("restricted", "pod"))
+    assert scanned() == ("restricted", "pod")
+    assert "best-effort" not in numawatch("doctor", *here, check=False).stdout
+    wide = json.dumps(guaranteed("wide", cpu=10))
+    assert "TopologyAffinityError" in numawatch("fit", "-", *here, stdin=wide, check=False).stdout
+
+    # With nothing here to vouch for the kubelet, a command asks through the API server.
+    (kubelet.dir / "pki/kubelet.crt").unlink()
+    assert scanned() == ("restricted", "pod")
 
 
 def test_an_unknown_policy_is_left_out_and_the_log_says_so(start_kubelet, start_agent):

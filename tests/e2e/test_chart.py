@@ -82,7 +82,7 @@ def test_by_default_the_agent_may_write_only_its_object_and_events():
 def test_each_eviction_switch_brings_its_flag_and_only_its_right(eviction, flags, rights):
     values = {"eviction": eviction}
 
-    assert agent_pod(values)["containers"][0]["args"][3:] == flags
+    assert agent_pod(values)["containers"][0]["args"][2:] == flags
     assert granted(values) - granted() == rights
 
 

@@ -11,13 +11,20 @@ from urllib.parse import urlsplit
 import pytest
 
 from lab import numawatch
+from lab.web import server_tls
+
+TLS_HANDSHAKE = b"\x16"
 
 
 class Proxy(socketserver.BaseRequestHandler):
-    """Takes HTTP CONNECT or SOCKS5 with a password, and relays to the lab's API server."""
+    """Takes CONNECT, with or without TLS, or SOCKS5 with a password, and relays to the lab's API server."""
 
     def handle(self):
-        is_socks = self.request.recv(1, socket.MSG_PEEK) == b"\x05"
+        if self.request.recv(1, socket.MSG_PEEK) == TLS_HANDSHAKE:
+            self.request = self.server.tls.wrap_socket(self.request, server_side=True)
+            is_socks = False
+        else:
+            is_socks = self.request.recv(1, socket.MSG_PEEK) == b"\x05"
         self.server.seen.add(self.greet_socks() if is_socks else self.greet_http())
         with socket.create_connection(self.server.target) as upstream:
             other = {self.request: upstream, upstream: self.request}
@@ -51,6 +58,7 @@ def proxy(cluster):
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Proxy) as server:
         url = urlsplit(cluster.url)
         server.target, server.seen, server.daemon_threads = (url.hostname, url.port), set(), True
+        server.tls = server_tls(cluster.authority.issue("proxy", "/CN=proxy", ("127.0.0.1",)))
         server.address = f"me:p%40ss@127.0.0.1:{server.server_address[1]}"
         threading.Thread(target=server.serve_forever).start()
         yield server
@@ -68,7 +76,7 @@ def report_namespaces(cluster, folder, settings, env=None):
 ONLY_THE_PROXY_KNOWS = {"server": "https://api.test:6443", "tls-server-name": "localhost"}
 
 
-@pytest.mark.parametrize("scheme", ["http", "socks5"])
+@pytest.mark.parametrize("scheme", ["http", "https", "socks5"])
 @pytest.mark.parametrize("source", ["kubeconfig", "environment"])
 def test_a_command_goes_through_the_proxy(cluster, proxy, tmp_path, scheme, source):
     url = f"{scheme}://{proxy.address}"

@@ -71,7 +71,7 @@ class Cluster(Closing):
         self._audit_start = 0
         self._reset_at = 0.0
 
-        etcd_url = f"http://127.0.0.1:{free_port()}"
+        self.etcd_url = etcd_url = f"http://127.0.0.1:{free_port()}"
         self.etcd = Process(self.dir / "etcd.log", self._etcd_command(etcd_url), THRIFTY_GO)
         if not controllers:
             # This admission plugin waits for accounts that a controller makes.

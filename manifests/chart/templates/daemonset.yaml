@@ -43,9 +43,6 @@ spec:
           args:
             - agent
             - --listen=[::]:9110
-            {{- if not (hasKey (.Values.config | default dict) "configz") }}
-            - --configz=prefer
-            {{- end }}
             {{- with include "numawatch.evictionMode" . }}
             - --eviction={{ . }}
             {{- end }}

@@ -93,7 +93,6 @@ fn find_kubelet_config(
         translation.set("configz", "off");
         return Ok(());
     }
-    translation.set("configz", "prefer");
     let (url, origin) = match environment.get("NODE_ADDRESS") {
         _ if !uri.is_empty() => (uri.strip_suffix("/configz").unwrap_or(&uri).to_owned(), flag),
         Some(host) if host.parse::<Ipv6Addr>().is_ok() => {

@@ -117,7 +117,7 @@ fn the_dump_has_rte_s_keys_and_can_end_the_program() {
 #[test]
 fn nfd_asks_the_kubelet_at_the_nodes_address() {
     let translation = translated(Peer::Nfd, "-watch-namespace=*", &[("NODE_ADDRESS", "fd00::1")]);
-    assert_sets(&translation, "--configz=prefer --kubelet-url=https://[fd00::1]:10250 --fingerprint-method=all");
+    assert_sets(&translation, "--kubelet-url=https://[fd00::1]:10250 --fingerprint-method=all");
     assert_eq!(translation.arguments(|flag| flag != "namespace"), [""; 0]);
 }
 

@@ -1,6 +1,5 @@
-//! Requests to the API server by path, with one error type that says what went wrong and what to do.
+//! Requests to the API server, by path.
 
-use std::fmt::Display;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -11,93 +10,37 @@ use http::request::Builder;
 use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::core::Status;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::changes::Failure;
+use super::error::{ApiError, TIMEOUT};
 use super::items::ItemSplitter;
 use super::protobuf::{self, Decode};
 use super::protobuf_items::ProtobufSplitter;
-use super::{connection, proxy};
+use super::{KubeletTrust, connection, kubeconfig};
 use crate::base::input::MIB;
 use crate::base::text::error_chain;
-use crate::sources::files;
 
-/// How long the server may be silent, before its answer or within it.
-const TIMEOUT: Duration = Duration::from_secs(10);
 /// The largest single object or reply that is held in memory. Lists are streamed, and have no limit.
 pub(super) const OBJECT_LIMIT: usize = 32 * MIB;
 const PAGE_SIZE: usize = 500;
-/// How long a command repeats a read while the server says that it is too busy.
-const THROTTLING_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub(crate) struct Api {
     client: Arc<Mutex<kube::Client>>,
     config: kube::Config,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum ApiError {
-    #[error("cannot reach {server}: {cause}")]
-    Unreachable { server: String, cause: String },
-    #[error("{server} did not answer within {TIMEOUT:?}")]
-    Silent { server: String },
-    #[error("{message} (HTTP {})", status.as_u16())]
-    Refused { status: StatusCode, message: String, retry_after: Option<Duration> },
-    #[error("cannot understand the answer to {path}: {problem}")]
-    Malformed { path: String, problem: String },
-}
-
-impl ApiError {
-    pub(crate) fn status(&self) -> Option<StatusCode> {
-        match self {
-            Self::Refused { status, .. } => Some(*status),
-            _ => None,
-        }
-    }
-
-    pub(crate) fn is_not_found(&self) -> bool {
-        self.status() == Some(StatusCode::NOT_FOUND)
-    }
-
-    pub(crate) fn is_forbidden(&self) -> bool {
-        self.status() == Some(StatusCode::FORBIDDEN)
-    }
-
-    pub(crate) fn is_conflict(&self) -> bool {
-        self.status() == Some(StatusCode::CONFLICT)
-    }
-
-    /// How long the server asked us to stay away.
-    pub(crate) fn retry_after(&self) -> Option<Duration> {
-        match self {
-            Self::Refused { retry_after, .. } => *retry_after,
-            _ => None,
-        }
-    }
-
-    /// Sleeps for as long as a busy server asks. Any other error comes back, as does one that has lasted too long.
-    async fn wait_out(self, since: Instant) -> Result<(), Self> {
-        let pause = self.retry_after().filter(|pause| since.elapsed() + *pause <= THROTTLING_PATIENCE).ok_or(self)?;
-        tokio::time::sleep(pause.max(Duration::from_secs(1))).await;
-        Ok(())
-    }
-
-    pub(super) fn malformed(path: &str, problem: impl Display) -> Self {
-        Self::Malformed { path: path.to_owned(), problem: format!("{problem:#}") }
-    }
+    /// Set if the server is a kubelet.
+    trust: Option<Arc<KubeletTrust>>,
 }
 
 /// Percent-encodes a name or selector, so that it stays one path segment or query value.
 pub(crate) fn escape(text: &str) -> String {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);
-    text.bytes()
-        .map(|byte| if is_plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") })
-        .collect()
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(text, RESERVED).to_string()
 }
 
 pub(super) fn with_query(path: &str, query: &str) -> String {
@@ -107,43 +50,27 @@ pub(super) fn with_query(path: &str, query: &str) -> String {
 impl Api {
     /// Finds the cluster as kubectl does: the given file, `KUBECONFIG`, `~/.kube/config`, then the pod's own account.
     pub(crate) async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Self> {
-        let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
-        let mut config = match (kubeconfig, context) {
-            (Some(path), _) => {
-                // Read once first for our size limit, and our wording if it is missing.
-                files::read_text(path, 16 * MIB).context("--kubeconfig")?;
-                let named = || format!("cannot use the kubeconfig {}", path.display());
-                let file = Kubeconfig::read_from(path).with_context(named)?;
-                kube::Config::from_custom_kubeconfig(file, &options).await.with_context(named)?
-            }
-            (None, Some(name)) => {
-                kube::Config::from_kubeconfig(&options).await.with_context(|| format!("cannot use --context {name}"))?
-            }
-            (None, None) => {
-                kube::Config::infer().await.context("no cluster found; pass --kubeconfig or set KUBECONFIG")?
-            }
-        };
-        if config.proxy_url.is_some() {
-            let file = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
-            config.proxy_url.take_if(|_| proxy::is_waived(&config.cluster_url, &file, context));
-        }
-        Self::new(config)
+        Self::new(kubeconfig::load(kubeconfig, context).await?, None)
     }
 
-    pub(crate) fn new(mut config: kube::Config) -> anyhow::Result<Self> {
+    fn new(mut config: kube::Config, trust: Option<Arc<KubeletTrust>>) -> anyhow::Result<Self> {
         config.headers.push((
             header::USER_AGENT,
             header::HeaderValue::from_static(concat!("numawatch/", env!("CARGO_PKG_VERSION"))),
         ));
-        let client = connection::client(&config).context("cannot set up the cluster connection")?;
-        Ok(Self { client: Arc::new(Mutex::new(client)), config })
+        // As with kubectl, credentials are for TLS only.
+        if config.cluster_url.scheme_str() != Some("https") {
+            config.auth_info = Default::default();
+        }
+        let client = connection::client(&config, trust.clone()).context("cannot set up the cluster connection")?;
+        Ok(Self { client: Arc::new(Mutex::new(client)), config, trust })
     }
 
-    /// The same credentials, or else those in `token_file`, pointed at a kubelet.
+    /// The same credentials, or else those in `token_file`, for a kubelet that `trust` accepts.
     pub(crate) fn for_kubelet(
         &self,
         url: http::Uri,
-        ca_file: Option<&Path>,
+        trust: Arc<KubeletTrust>,
         token_file: Option<&Path>,
     ) -> anyhow::Result<Self> {
         let mut config = kube::Config::new(url);
@@ -153,9 +80,12 @@ impl Api {
         }
         // With `None` the client would load the system's authorities, and fail in our image, which has none.
         config.root_cert = Some(Vec::new());
-        config.root_cert_file = ca_file.map(Path::to_owned);
-        config.accept_invalid_certs = ca_file.is_none();
-        Self::new(config)
+        Self::new(config, Some(trust))
+    }
+
+    /// The cluster's own authorities, in DER.
+    pub(crate) fn authorities(&self) -> &[Vec<u8>] {
+        self.config.root_cert.as_deref().unwrap_or_default()
     }
 
     /// The namespace of the kubeconfig's context, or of the pod.
@@ -167,13 +97,13 @@ impl Api {
         self.client.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Left alone, the client would go on sending a refused token for up to a minute.
-    fn reread_token_file(&self) {
-        if self.config.auth_info.token_file.is_some()
-            && let Ok(client) = connection::client(&self.config)
-        {
-            *self.client() = client;
-        }
+    /// Left alone, the client would send a refused token for up to a minute, and an expired certificate for ever.
+    /// Returns whether the credentials have a source that can change, and were taken from it again.
+    fn renew_credentials(&self) -> bool {
+        let user = &self.config.auth_info;
+        let can_change = user.token_file.is_some() || user.exec.is_some() || user.client_certificate.is_some();
+        let renewed = can_change.then(|| connection::client(&self.config, self.trust.clone()).ok()).flatten();
+        renewed.map(|client| *self.client() = client).is_some()
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
@@ -229,6 +159,10 @@ impl Api {
             let (path, since) = (with_query(path, &query), Instant::now());
             let page = loop {
                 match self.page(&path, None, &mut each).await {
+                    // The server offers to go on from the same object, at a newer version.
+                    Err(ApiError::Expired { resume_at }) => {
+                        break Page { r#continue: resume_at, ..Page::default() };
+                    }
                     Err(error) => error.wait_out(since).await?,
                     Ok(page) => break page,
                 }
@@ -297,26 +231,31 @@ impl Api {
     }
 
     async fn send(&self, path: &str, request: Builder, body: Option<&Value>) -> Result<Response<Body>, ApiError> {
-        let request =
-            request.uri(path).body(body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into()));
-        let client = self.client().clone();
-        let sent = client.send(request.map_err(|error| ApiError::malformed(path, error))?);
-        let reply = self.within(TIMEOUT, sent).await?.map_err(|error| self.unreachable(&error))?;
+        let body = body.map_or_else(Bytes::new, |body| body.to_string().into());
+        let request = request.uri(path).body(body).map_err(|error| ApiError::malformed(path, error))?;
+        let mut reply = self.send_once(request.clone()).await?;
+        // The server has not acted on such a request, so any can be repeated.
+        if reply.status() == StatusCode::UNAUTHORIZED && self.renew_credentials() {
+            reply = self.send_once(request).await?;
+        }
         let status = reply.status();
         if status.is_success() {
             return Ok(reply);
         }
-        if status == StatusCode::UNAUTHORIZED {
-            self.reread_token_file();
-        }
         let seconds =
             reply.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
-        let message = explanation(self.collect(path, reply.into_body()).await?.into());
-        Err(ApiError::Refused {
-            status,
-            message,
-            retry_after: seconds.map(|seconds| Duration::from_secs(seconds.min(60))),
+        let Status { message, metadata, .. } = explanation(self.collect(path, reply.into_body()).await?.into());
+        let retry_after = seconds.map(|seconds| Duration::from_secs(seconds.min(60)));
+        Err(match metadata.and_then(|list| list.continue_).filter(|_| status == StatusCode::GONE) {
+            Some(resume_at) if !resume_at.is_empty() => ApiError::Expired { resume_at },
+            _ => ApiError::Refused { status, message, retry_after },
         })
+    }
+
+    async fn send_once(&self, request: Request<Bytes>) -> Result<Response<Body>, ApiError> {
+        let client = self.client().clone();
+        let request = request.map(|body| if body.is_empty() { Body::empty() } else { body.into() });
+        self.within(TIMEOUT, client.send(request)).await?.map_err(|error| self.unreachable(&error))
     }
 
     pub(super) async fn next_chunk(&self, body: &mut Body, patience: Duration) -> Result<Option<Bytes>, ApiError> {
@@ -350,13 +289,12 @@ impl Api {
 }
 
 /// What a refusal's body says.
-fn explanation(body: Bytes) -> String {
-    let sent =
-        protobuf::opened(body.clone()).and_then(Failure::from_protobuf).or_else(|_| serde_json::from_slice(&body));
-    match sent {
-        Ok(Failure { message, .. }) if !message.is_empty() => message,
-        _ => String::from_utf8_lossy(&body).trim().chars().take(300).collect(),
-    }
+fn explanation(body: Bytes) -> Status {
+    let sent = protobuf::opened(body.clone()).and_then(protobuf::failure).or_else(|_| serde_json::from_slice(&body));
+    sent.ok().filter(|sent| !sent.message.is_empty()).unwrap_or_else(|| Status {
+        message: String::from_utf8_lossy(&body).trim().chars().take(300).collect(),
+        ..Status::default()
+    })
 }
 
 #[derive(Default, Deserialize)]

@@ -4,13 +4,14 @@ use std::io::BufRead;
 
 use anyhow::ensure;
 use bytes::{Buf, Bytes, BytesMut};
+use kube::core::Status;
 use prost::Message;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Watched;
 use super::api::OBJECT_LIMIT;
-use super::protobuf::{self, Decode, text, wire};
+use super::protobuf::{self, Decode, wire};
 use crate::model::cluster::Metadata;
 
 #[derive(Debug, PartialEq)]
@@ -19,21 +20,7 @@ pub(super) enum Change<T> {
     Deleted(T),
     /// Nothing has changed up to this resource version.
     Bookmark(String),
-    Failed(Failure),
-}
-
-#[derive(Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub(super) struct Failure {
-    pub code: u32,
-    pub message: String,
-}
-
-impl Failure {
-    pub(super) fn from_protobuf(bytes: Bytes) -> anyhow::Result<Self> {
-        let sent = wire::Failure::decode(bytes)?;
-        Ok(Self { code: sent.code, message: text(&sent.message) })
-    }
+    Failed(Box<Status>),
 }
 
 pub(super) struct Changes<T> {
@@ -82,7 +69,7 @@ fn from_protobuf<T: Watched>(frame: Bytes, decode: Decode<T>) -> anyhow::Result<
     let event = wire::WatchEvent::decode(frame)?;
     let object = protobuf::opened(event.object.unwrap_or_default().raw)?;
     Ok(match &event.r#type[..] {
-        b"ERROR" => Change::Failed(Failure::from_protobuf(object)?),
+        b"ERROR" => Change::Failed(protobuf::failure(object)?.into()),
         b"BOOKMARK" => Change::Bookmark(decode(object)?.metadata().resource_version.clone()),
         b"DELETED" => Change::Deleted(decode(object)?),
         _ => Change::Stored(decode(object)?),
@@ -135,7 +122,7 @@ mod tests {
             + &line("ERROR", json!({"code": 410, "message": "too old"}));
 
         let pod = Pod { metadata: Metadata { resource_version: "7".into(), ..Default::default() }, ..Pod::default() };
-        let failure = Failure { code: 410, message: "too old".into() };
+        let failure = Status { code: 410, message: "too old".into(), ..Status::default() }.into();
         let expected =
             [Change::Stored(pod.clone()), Change::Deleted(pod), Change::Bookmark("7".into()), Change::Failed(failure)];
         for (decode, reply) in [(Pod::PROTOBUF, frames), (None, lines.into_bytes())] {

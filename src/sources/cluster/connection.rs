@@ -1,8 +1,10 @@
 //! How connections to the API server are made.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::Uri;
+use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
@@ -11,26 +13,33 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use kube::client::{Body, ConfigExt};
 use tokio::net::TcpStream;
 use tokio_rustls::rustls::NamedGroup;
-use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tower::timeout::Timeout;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
-use super::proxy;
+use super::{KubeletTrust, proxy};
 use crate::base::text::error_chain;
 
 /// Handshakes included. The pool carries on with a connection that its request no longer waits for.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
-type Connector = BoxCloneSyncService<Uri, TokioIo<TcpStream>, BoxError>;
+type Connector = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
 
 /// kube's credentials and TLS over our own sockets. Requests have no retries or time limits: the callers know what is safe to repeat.
-pub(super) fn client(config: &kube::Config) -> anyhow::Result<kube::Client> {
+pub(super) fn client(config: &kube::Config, trust: Option<Arc<KubeletTrust>>) -> anyhow::Result<kube::Client> {
     let connector = match &config.proxy_url {
-        Some(url) => through(&proxy::parse(url, &config.cluster_url)?, direct()),
-        None => direct(),
+        Some(url) => through(&proxy::parse(url, &config.cluster_url)?, config)?,
+        None => plain(),
     };
-    let sockets = config.rustls_https_connector_with_connector(connector)?;
+    let sockets = match trust {
+        Some(trust) => {
+            let mut tls = config.rustls_client_config()?;
+            tls.dangerous().set_certificate_verifier(trust);
+            HttpsConnector::from((connector, tls))
+        }
+        None => config.rustls_https_connector_with_connector(connector)?,
+    };
     let sockets = BoxCloneSyncService::new(Timeout::new(sockets, CONNECT_TIMEOUT));
     let pool = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build::<_, Body>(sockets);
     let service = ServiceBuilder::new()
@@ -42,39 +51,51 @@ pub(super) fn client(config: &kube::Config) -> anyhow::Result<kube::Client> {
     Ok(kube::Client::new(service, &config.default_namespace))
 }
 
-fn direct() -> Connector {
+fn direct() -> HttpConnector {
     let mut connector = HttpConnector::new();
     connector.enforce_http(false);
     // After a quiet spell a write needs a new connection. Nagle's algorithm would hold it until the server
     // acknowledged the end of the handshake, which that puts off for 40 ms.
     connector.set_nodelay(true);
-    Connector::new(connector.map_err(BoxError::from))
+    connector
 }
 
-fn through(proxy: &Intercept, connector: Connector) -> Connector {
+fn plain() -> Connector {
+    Connector::new(direct().map_response(MaybeHttpsStream::Http).map_err(BoxError::from))
+}
+
+fn through(proxy: &Intercept, config: &kube::Config) -> Result<Connector, kube::Error> {
     let failed = |error: &dyn std::error::Error| BoxError::from(format!("through the proxy: {}", error_chain(error)));
-    if proxy.uri().scheme_str() == Some("http") {
-        let mut tunnel = Tunnel::new(proxy.uri().clone(), connector);
-        if let Some(credentials) = proxy.basic_auth() {
-            tunnel = tunnel.with_auth(credentials.clone());
+    let to_proxy = match proxy.uri().scheme_str() {
+        // As in kubectl, the proxy's certificate is checked with the cluster's TLS settings.
+        Some("https") => Connector::new(config.rustls_https_connector_with_connector(direct())?),
+        Some("http") => plain(),
+        _ => {
+            let mut socks = SocksV5::new(proxy.uri().clone(), plain());
+            if let Some((user, password)) = proxy.raw_auth() {
+                socks = socks.with_auth(user.into(), password.into());
+            }
+            return Ok(Connector::new(socks.map_err(move |error| failed(&error))));
         }
-        Connector::new(tunnel.map_err(move |error| failed(&error)))
-    } else {
-        let mut socks = SocksV5::new(proxy.uri().clone(), connector);
-        if let Some((user, password)) = proxy.raw_auth() {
-            socks = socks.with_auth(user.into(), password.into());
-        }
-        Connector::new(socks.map_err(move |error| failed(&error)))
+    };
+    let mut tunnel = Tunnel::new(proxy.uri().clone(), to_proxy);
+    if let Some(credentials) = proxy.basic_auth() {
+        tunnel = tunnel.with_auth(credentials.clone());
     }
+    Ok(Connector::new(tunnel.map_err(move |error| failed(&error))))
 }
 
 /// Offers X25519 first. ring's own first choice is P-384, which costs each end milliseconds.
-pub(crate) fn prefer_cheap_handshakes() {
+pub(super) fn cryptography() -> CryptoProvider {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, and is the one provider built in")]
     let mut provider = ring::default_provider();
     provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
+    provider
+}
+
+pub(crate) fn prefer_cheap_handshakes() {
     // This fails only if the process has made its choice already.
-    let _ = provider.install_default();
+    let _ = cryptography().install_default();
 }
 
 #[cfg(test)]

@@ -3,9 +3,12 @@
 mod api;
 mod changes;
 mod connection;
+mod error;
 mod event;
 mod items;
 mod kinds;
+mod kubeconfig;
+mod kubelet_trust;
 pub(crate) mod paths;
 mod protobuf;
 mod protobuf_items;
@@ -14,7 +17,9 @@ pub(crate) mod stats;
 mod stream;
 mod watch;
 
-pub(crate) use api::{Api, ApiError, escape};
+pub(crate) use api::{Api, escape};
 pub(crate) use connection::prefer_cheap_handshakes;
+pub(crate) use error::ApiError;
 pub(crate) use event::Warning;
+pub(crate) use kubelet_trust::KubeletTrust;
 pub(crate) use watch::{Backoff, Mirror, POLL, Watched};

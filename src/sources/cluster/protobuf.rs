@@ -3,6 +3,7 @@
 use anyhow::Context;
 use bytes::Bytes;
 use jiff::Timestamp;
+use kube::core::Status;
 use prost::Message;
 
 use crate::base::units::ResourceList;
@@ -28,7 +29,12 @@ pub(super) fn opened(sent: Bytes) -> anyhow::Result<Bytes> {
 }
 
 pub(super) fn text(bytes: &[u8]) -> String {
-    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into_owned(), str::to_owned)
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+pub(super) fn failure(bytes: Bytes) -> anyhow::Result<Status> {
+    let sent = wire::Failure::decode(bytes)?;
+    Ok(Status { code: sent.code.try_into()?, message: text(&sent.message), ..Status::default() })
 }
 
 impl Pod {

@@ -42,9 +42,9 @@ pub(super) fn parse(url: &Uri, server: &Uri) -> anyhow::Result<Intercept> {
     };
     let proxy = Matcher::builder().all(url).build().intercept(server);
     proxy
-        .filter(|proxy| matches!(proxy.uri().scheme_str(), Some("http" | "socks5" | "socks5h")))
+        .filter(|proxy| matches!(proxy.uri().scheme_str(), Some("http" | "https" | "socks5" | "socks5h")))
         // The URL may hold a password, so it is not shown.
-        .context("the proxy must be http:// or socks5://. Change HTTPS_PROXY or the kubeconfig's proxy-url")
+        .context("the proxy must be http://, https:// or socks5://. Change HTTPS_PROXY or the kubeconfig's proxy-url")
 }
 
 #[cfg(test)]
@@ -86,7 +86,7 @@ mod tests {
 
     #[test]
     fn a_proxy_of_another_kind_is_refused() {
-        for url in ["https://me:secret@proxy.test", "ftp://proxy.test"] {
+        for url in ["socks4://me:secret@proxy.test", "ftp://proxy.test"] {
             let error = parse(&uri(url), &uri("https://api.test")).unwrap_err().to_string();
             assert!(error.starts_with("the proxy must be") && !error.contains("secret"), "{error}");
         }

@@ -6,7 +6,7 @@ use http::StatusCode;
 use kube::client::Body;
 
 use super::api::with_query;
-use super::changes::{Change, Changes, Failure};
+use super::changes::{Change, Changes};
 use super::{Api, ApiError, Watched, escape};
 
 /// Servers send a bookmark each minute, so a longer silence means a dead connection.
@@ -39,10 +39,9 @@ impl<'a, T: Watched> Watch<'a, T> {
                 Some(Change::Stored(object)) => break (object, false),
                 Some(Change::Deleted(object)) => break (object, true),
                 Some(Change::Bookmark(version)) => self.version = version,
-                Some(Change::Failed(Failure { code, message })) => {
-                    let status = u16::try_from(code).ok().and_then(|code| StatusCode::from_u16(code).ok());
-                    let status = status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-                    return Err(ApiError::Refused { status, message, retry_after: None });
+                Some(Change::Failed(failure)) => {
+                    let status = StatusCode::from_u16(failure.code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+                    return Err(ApiError::Refused { status, message: failure.message, retry_after: None });
                 }
                 None => match self.api.next_chunk(&mut self.body, SILENCE).await {
                     Ok(Some(chunk)) => self.changes.feed(&chunk),

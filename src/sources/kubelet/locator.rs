@@ -1,17 +1,15 @@
 //! Finds the kubelet's configuration: in its files, from the kubelet itself, or in our own flags.
 
-use super::{Configz, KubeletPaths, read_config};
+use super::{Configz, ConfigzError, KubeletPaths, read_config};
 use crate::base::input::InputError;
 use crate::model::kubelet::{KubeletConfig, Scope, TopologyPolicy};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+/// When to ask the running kubelet, which alone knows its flags.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum ConfigzUse {
-    /// Ask only if there is no configuration file
     #[default]
-    Fallback,
-    /// Ask first, and read the files if that fails; only the kubelet knows its flags
     Prefer,
-    /// Never ask
+    Fallback,
     Off,
 }
 
@@ -27,7 +25,17 @@ pub(crate) struct ConfigLocator {
 pub(crate) struct Located {
     pub config: Option<KubeletConfig>,
     /// Why the kubelet was asked in vain.
-    pub configz_error: Option<anyhow::Error>,
+    pub configz_error: Option<ConfigzError>,
+}
+
+impl Located {
+    /// What to tell the user if the kubelet was asked in vain. A Node with no address has no kubelet to overrule a file.
+    pub(crate) fn warning(&self) -> Option<String> {
+        let is_moot = |error: &&ConfigzError| matches!(error, ConfigzError::NoAddress) && self.config.is_some();
+        let error = self.configz_error.as_ref().filter(|error| !is_moot(error))?;
+        let fix = error.fix().map(|fix| format!(". {fix}")).unwrap_or_default();
+        Some(format!("cannot ask the kubelet for its configuration: {error}{fix}"))
+    }
 }
 
 impl ConfigLocator {
@@ -35,7 +43,7 @@ impl ConfigLocator {
     pub(crate) async fn locate(
         &self,
         paths: &KubeletPaths,
-        ask: impl Future<Output = Option<anyhow::Result<KubeletConfig>>>,
+        ask: impl Future<Output = Option<Result<KubeletConfig, ConfigzError>>>,
     ) -> Result<Located, InputError> {
         let from_files = read_config(paths);
         let must_ask = match self.configz_use {

@@ -14,7 +14,7 @@ pub(crate) use checkpoints::CheckpointFiles;
 pub(crate) use client::KubeletError;
 pub use client::{KubeletClient, PodResourcesSource};
 pub(crate) use config::read_config;
-pub(crate) use configz::Configz;
+pub(crate) use configz::{Configz, ConfigzError};
 pub(crate) use locator::{ConfigLocator, ConfigzUse};
 pub(crate) use paths::KubeletPaths;
 pub(crate) use replay::SavedReplies;

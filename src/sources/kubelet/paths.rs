@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-const DEFAULT_DEVICE_PLUGINS: &str = "/var/lib/kubelet/device-plugins";
+const DEFAULT_ROOT: &str = "/var/lib/kubelet";
 
 #[derive(Clone, Debug)]
 pub(crate) struct KubeletPaths {
@@ -30,9 +30,18 @@ impl KubeletPaths {
         Self { is_copy: true, ..Self::under(folder) }
     }
 
-    /// The kubelet's `--root-dir` does not move this folder, so it may be at the default path.
+    /// What a kubelet serves, unless it is given a certificate or asks the cluster for one.
+    pub(crate) fn certificate(&self) -> PathBuf {
+        self.left_behind("pki/kubelet.crt")
+    }
+
     pub(crate) fn device_plugins(&self) -> PathBuf {
-        let under_root = self.root.join("device-plugins");
-        if self.is_copy || under_root.exists() { under_root } else { DEFAULT_DEVICE_PLUGINS.into() }
+        self.left_behind("device-plugins")
+    }
+
+    /// The kubelet's `--root-dir` does not move these, so they may be under the default root.
+    fn left_behind(&self, name: &str) -> PathBuf {
+        let under_root = self.root.join(name);
+        if self.is_copy || under_root.exists() { under_root } else { Path::new(DEFAULT_ROOT).join(name) }
     }
 }

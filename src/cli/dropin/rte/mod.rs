@@ -68,6 +68,8 @@ fn find_node(translation: &mut Translation, options: &Options, environment: &Env
         );
     };
     translation.set("podresources-socket", socket.display());
+    // RTE's role has no right to ask the kubelet.
+    translation.set("configz", "fallback");
     let config_file = PathBuf::from(options.text("kubelet-config-file"));
     if config_file.is_file() {
         translation.set("kubelet-config", config_file.display());
