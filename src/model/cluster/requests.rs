@@ -11,6 +11,20 @@ pub(crate) enum Qos {
     Guaranteed,
 }
 
+impl Qos {
+    pub(crate) fn of(deciding: &[&Requirements]) -> Self {
+        let pairs =
+            || deciding.iter().flat_map(|each| [CPU, MEMORY].map(|name| (each.request(name), each.limit(name))));
+        if pairs().all(|(request, limit)| request.is_zero() && limit.is_zero()) {
+            Self::BestEffort
+        } else if pairs().all(|(request, limit)| request == limit && !limit.is_zero()) {
+            Self::Guaranteed
+        } else {
+            Self::Burstable
+        }
+    }
+}
+
 impl Requirements {
     pub(crate) fn request(&self, resource: &str) -> Quantity {
         self.requests.get(resource).copied().unwrap_or_default()
@@ -36,20 +50,11 @@ impl PodSpec {
     }
 
     pub(crate) fn qos(&self) -> Qos {
-        let deciding: Vec<&Requirements> = if self.has_pod_level_resources() {
-            vec![&self.resources]
-        } else {
-            self.all_containers().map(|container| &container.resources).collect()
-        };
-        let pairs =
-            || deciding.iter().flat_map(|each| [CPU, MEMORY].map(|name| (each.request(name), each.limit(name))));
-        if pairs().all(|(request, limit)| request.is_zero() && limit.is_zero()) {
-            Qos::BestEffort
-        } else if pairs().all(|(request, limit)| request == limit && !limit.is_zero()) {
-            Qos::Guaranteed
-        } else {
-            Qos::Burstable
-        }
+        if self.has_pod_level_resources() { Qos::of(&[&self.resources]) } else { self.qos_of_containers() }
+    }
+
+    pub(crate) fn qos_of_containers(&self) -> Qos {
+        Qos::of(&Vec::from_iter(self.all_containers().map(|container| &container.resources)))
     }
 
     /// Whether the CPU and memory managers act on this pod.
@@ -76,8 +81,15 @@ impl PodSpec {
 
     /// What the scheduler and the kubelet charge the node for this pod, overhead included.
     pub(crate) fn requests(&self) -> ResourceList {
+        self.requests_counting(true)
+    }
+
+    /// `PodRequests` in `component-helpers/resource/helpers.go`, 1.32 to 1.36.
+    pub(crate) fn requests_counting(&self, pod_level: bool) -> ResourceList {
         let mut requests = self.peak(|container| &container.resources.requests);
-        requests.extend(self.resources.requests.clone());
+        if pod_level {
+            requests.extend(self.resources.requests.clone());
+        }
         add(&mut requests, &self.overhead);
         requests
     }

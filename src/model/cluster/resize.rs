@@ -18,16 +18,13 @@ impl Pod {
                 container.resources.requests = granted;
             }
         }
-        if !rules.is_on(Gate::POD_LEVEL_RESOURCES) {
-            spec.resources.requests.clear();
-        }
         if let Some(in_force) = &status.resources {
             let granted = larger(&status.allocated_resources, &in_force.requests);
             for (name, request) in &mut spec.resources.requests {
                 *request = granted.get(name).copied().unwrap_or(*request);
             }
         }
-        spec.requests()
+        spec.requests_counting(rules.is_on(Gate::POD_LEVEL_RESOURCES))
     }
 
     /// Drops the amounts in the status that change nothing, as nearly all do.

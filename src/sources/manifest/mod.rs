@@ -92,7 +92,7 @@ pub(crate) fn parse(origin: &Path, text: &str) -> Result<Found, InputError> {
 
 /// The spec of a pod from the API server.
 pub(crate) fn candidate(pod: &Value) -> anyhow::Result<Candidate> {
-    pod::candidate(&Field::root(pod).get("spec")).map_err(|fault| anyhow::anyhow!("{fault}"))
+    pod::candidate(&Field::root(pod)).map_err(|fault| anyhow::anyhow!("{fault}"))
 }
 
 #[derive(Default)]
@@ -119,8 +119,8 @@ impl Finder {
         }
         let built_in = built_in_template(object, kind)?;
         let is_built_in = built_in.is_some();
-        let specs = built_in.map_or_else(|| templates_in(&object.get("spec")), |template| vec![template.get("spec")]);
-        if specs.is_empty() {
+        let templates = built_in.map_or_else(|| templates_in(&object.get("spec")), |template| vec![template]);
+        if templates.is_empty() {
             self.other_kinds.insert(kind.into());
             if object.value["spec"]["containers"].is_array() {
                 self.doubts.push(object.get("kind").fault(format!("a {kind} has containers here; did you mean Pod?")));
@@ -128,8 +128,8 @@ impl Finder {
         }
         let metadata = &object.value["metadata"];
         let name = metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or_default();
-        for spec in &specs {
-            let mut pod = match pod::candidate(spec) {
+        for template in &templates {
+            let mut pod = match pod::candidate(template) {
                 Err(fault) if !is_built_in => {
                     self.doubts.push(fault);
                     continue;
@@ -137,7 +137,8 @@ impl Finder {
                 other => other?,
             };
             pod.constraints.is_daemon = kind == "DaemonSet";
-            let name = if specs.len() > 1 { format!("{name} ({})", spec.path) } else { name.into() };
+            let name =
+                if templates.len() > 1 { format!("{name} ({})", template.get("spec").path) } else { name.into() };
             self.workloads.push(Workload { kind: kind.into(), name, pod });
         }
         Ok(())
@@ -161,7 +162,7 @@ fn built_in_template<'a>(object: &Field<'a>, kind: &str) -> Result<Option<Field<
 /// Custom resources put their pod templates anywhere in their spec.
 fn templates_in<'a>(field: &Field<'a>) -> Vec<Field<'a>> {
     if field.value["spec"]["containers"].is_array() {
-        return vec![field.get("spec")];
+        return vec![field.clone()];
     }
     field.children().flat_map(|child| templates_in(&child)).collect()
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::field::{Fault, Field};
 use crate::base::text;
 use crate::base::units::{CPU, MEMORY, Quantity, is_extended, is_memory};
-use crate::model::candidate::{Candidate, Constraints};
+use crate::model::candidate::{Candidate, Constraints, Traits};
 use crate::model::cluster::{PodSpec, Requirements};
 
 const STANDARD_RESOURCES: [&str; 3] = [CPU, MEMORY, "ephemeral-storage"];
@@ -21,7 +21,9 @@ pub(super) fn check_indentation(holder: &Field) -> Result<(), Fault> {
     stray.map_or(Ok(()), |key| Err(holder.get(key).fault("belongs under `spec`; indent it")))
 }
 
-pub(super) fn candidate(field: &Field) -> Result<Candidate, Fault> {
+/// `holder` is a Pod or a pod template.
+pub(super) fn candidate(holder: &Field) -> Result<Candidate, Fault> {
+    let field = &holder.get("spec");
     check_spelling(field, &SPEC_KEYS)?;
     if field.value["containers"].as_array().is_none_or(Vec::is_empty) {
         return Err(field.get("containers").fault("must be a list of at least one container"));
@@ -65,7 +67,7 @@ pub(super) fn candidate(field: &Field) -> Result<Candidate, Fault> {
         field.value["hostNetwork"] == true || port.value["hostPort"].as_u64().is_some_and(|port| port > 0)
     };
     constraints.uses_host_ports = ports.iter().any(is_on_host);
-    Ok(Candidate { spec, constraints })
+    Ok(Candidate { spec, constraints, traits: Traits::of(holder.value), ..Candidate::default() })
 }
 
 /// Quantities are stored in thousandths, rounded up.

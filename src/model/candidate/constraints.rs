@@ -1,4 +1,4 @@
-//! The pod to be judged.
+//! Which nodes a pod accepts.
 
 use std::collections::BTreeMap;
 
@@ -6,17 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::base::input::null_as_default;
-use crate::model::cluster::{Node, PodSpec, Taint};
-
-const CRITICAL_PRIORITY: i32 = 2_000_000_000;
-const CRITICAL_CLASSES: [&str; 2] = ["system-cluster-critical", "system-node-critical"];
-
-/// A pod as the API server would store it, with its defaults filled in.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Candidate {
-    pub spec: PodSpec,
-    pub constraints: Constraints,
-}
+use crate::model::cluster::{Node, Taint};
 
 /// The fields of a pod's spec that matter only before it runs.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -28,7 +18,7 @@ pub(crate) struct Constraints {
     affinity: Affinity,
     #[serde(deserialize_with = "null_as_default")]
     tolerations: Vec<Toleration>,
-    priority_class_name: Option<String>,
+    pub(super) priority_class_name: Option<String>,
     pub(crate) runtime_class_name: Option<String>,
     pub(crate) os: Option<Os>,
     #[serde(deserialize_with = "null_as_default")]
@@ -104,14 +94,6 @@ struct Toleration {
     value: String,
     #[serde(deserialize_with = "null_as_default")]
     effect: String,
-}
-
-impl Candidate {
-    /// The kubelet evicts other pods rather than refuse a critical one for lack of room.
-    pub(crate) fn is_critical(&self) -> bool {
-        self.spec.priority.is_some_and(|priority| priority >= CRITICAL_PRIORITY)
-            || self.constraints.priority_class_name.as_deref().is_some_and(|class| CRITICAL_CLASSES.contains(&class))
-    }
 }
 
 impl Constraints {
