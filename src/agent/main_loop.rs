@@ -15,7 +15,7 @@ use super::reading::Reading;
 use super::schedule::{Schedule, Wake};
 use super::{Area, Settings, Shared};
 use crate::decide::eviction::SupplyUpdate;
-use crate::decide::ledger::Finding;
+use crate::decide::ledger::Discrepancy;
 use crate::model::nrt::names;
 use crate::sources::cluster::Backoff;
 use crate::sources::error::Cause;
@@ -192,7 +192,7 @@ impl MainLoop {
         self.scan_backoff.reset();
         self.shared.troubles.set(Area::Scan, None::<&str>);
         // The cluster view says why the pods are unknown, and this finding's advice would mislead.
-        let is_told = |finding: &Finding| self.cluster.is_some() && *finding == Finding::NoApiPods;
+        let is_told = |finding: &Discrepancy| self.cluster.is_some() && *finding == Discrepancy::NoApiPods;
         self.shared
             .troubles
             .note_findings(reading.ledger.findings.iter().filter(|each| !is_told(each)).cloned().collect());

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use tracing::{info, warn};
 
 use crate::base::text::printable;
-use crate::decide::ledger::Finding;
+use crate::decide::ledger::Discrepancy;
 
 /// A fault changes its wording as it goes (reset, refused, starting). After the first, only one that stays is logged.
 const LASTING_WORDING: Duration = Duration::from_secs(1);
@@ -86,7 +86,7 @@ impl Episode {
 struct Book {
     episodes: BTreeMap<Area, Episode>,
     losses: BTreeSet<&'static str>,
-    findings: BTreeSet<Finding>,
+    findings: BTreeSet<Discrepancy>,
 }
 
 #[derive(Debug, Default)]
@@ -124,7 +124,7 @@ impl Troubles {
         }
     }
 
-    pub(super) fn note_findings(&self, findings: BTreeSet<Finding>) {
+    pub(super) fn note_findings(&self, findings: BTreeSet<Discrepancy>) {
         let said = &mut self.book().findings;
         findings.difference(said).for_each(|finding| warn!("{}", printable(&finding.to_string())));
         *said = findings;

@@ -66,6 +66,7 @@ impl ObjectArgs {
             exclusions: self.exclude.clone(),
             hidden_pods: self.exclude_pod.clone(),
             placement: true,
+            managers: true,
             fingerprint: self.fingerprint.then_some(self.fingerprint_method),
             omit_unmanaged_memory: self.omit_unmanaged_memory,
         }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::base::units::{CpuSet, NodeId};
+use crate::model::zone::Mask;
 
 /// A machine's NUMA layout, as the kubelet counts it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,6 +67,11 @@ impl Machine {
             }
         }
         Some(caches.into_values().collect())
+    }
+
+    /// Leaves out IDs that the machine lacks, and zones past those that the kubelet can align.
+    pub(crate) fn mask<'a>(&self, ids: impl IntoIterator<Item = &'a NodeId>) -> Mask {
+        ids.into_iter().filter_map(|id| self.nodes.keys().take(Mask::MAX_ZONES).position(|known| known == id)).collect()
     }
 
     pub(crate) fn node_of_cpu(&self, cpu: u32) -> Option<NodeId> {

@@ -5,6 +5,8 @@ pub(crate) mod cgroups;
 pub(crate) mod cluster;
 pub(crate) mod kubelet;
 pub(crate) mod machine;
+pub(crate) mod managers;
 pub(crate) mod nrt;
 pub(crate) mod rules;
 pub(crate) mod snapshot;
+pub(crate) mod zone;

@@ -1,10 +1,12 @@
 //! NodeResourceTopology v1alpha2, as we write it and as any exporter may have.
 
+use serde::de::value::{self, StrDeserializer};
 use serde::{Deserialize, Serialize};
 
 use crate::base::input::{is_default, null_as_default};
 use crate::base::units::{NodeId, Quantity};
 use crate::model::cluster::Metadata;
+use crate::model::kubelet::{Scope, TopologyPolicy};
 
 /// A zone named `node-64` overruns an array in the scheduler.
 pub(crate) const MAX_ZONES: usize = 64;
@@ -18,6 +20,7 @@ pub(crate) mod names {
     pub(crate) const CPU_POLICY: &str = "cpuManagerPolicy";
     pub(crate) const CPU_POLICY_OPTIONS: &str = "cpuManagerPolicyOptions";
     pub(crate) const MEMORY_POLICY: &str = "memoryManagerPolicy";
+    pub(crate) const MANAGERS: &str = "numawatch.io/managers";
     pub(crate) const FINGERPRINT: &str = "nodeTopologyPodsFingerprint";
     pub(crate) const FINGERPRINT_METHOD: &str = "nodeTopologyPodsFingerprintMethod";
     pub(crate) const PLACEMENT: &str = "topology.node.k8s.io/numaplacement-metadata";
@@ -42,7 +45,7 @@ pub(crate) struct Nrt {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(from = "WrittenZone")]
 pub(crate) struct Zone {
     pub name: String,
     pub r#type: String,
@@ -54,6 +57,9 @@ pub(crate) struct Zone {
     pub costs: Vec<Cost>,
     #[serde(skip_serializing_if = "is_default")]
     pub resources: Vec<Resource>,
+    /// The resources that are left out because an amount of theirs is no quantity.
+    #[serde(skip)]
+    pub unreadable: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,14 +74,11 @@ pub(crate) struct Cost {
     pub value: i64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub(crate) struct Resource {
     pub name: String,
-    #[serde(deserialize_with = "lenient")]
     pub capacity: Quantity,
-    #[serde(deserialize_with = "lenient")]
     pub allocatable: Quantity,
-    #[serde(deserialize_with = "lenient")]
     pub available: Quantity,
 }
 
@@ -88,6 +91,16 @@ pub struct Counts {
     pub allocatable: u64,
     /// What the kubelet would grant now.
     pub available: u64,
+}
+
+impl Counts {
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self {
+            capacity: self.capacity.saturating_add(other.capacity),
+            allocatable: self.allocatable.saturating_add(other.allocatable),
+            available: self.available.saturating_add(other.available),
+        }
+    }
 }
 
 /// Which pods go into the fingerprint.
@@ -110,10 +123,48 @@ impl FingerprintMethod {
     }
 }
 
+/// A zone as any exporter may have written it. One bad amount must not fail a list of every node's object.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WrittenZone {
+    name: String,
+    r#type: String,
+    parent: String,
+    attributes: Vec<Attribute>,
+    costs: Vec<Cost>,
+    resources: Vec<WrittenResource>,
+}
+
+#[derive(Deserialize)]
+struct WrittenResource {
+    name: String,
+    #[serde(deserialize_with = "amount")]
+    capacity: Option<Quantity>,
+    #[serde(deserialize_with = "amount")]
+    allocatable: Option<Quantity>,
+    #[serde(deserialize_with = "amount")]
+    available: Option<Quantity>,
+}
+
 /// NFD publishes negative amounts when it counts a CPU twice. They mean that nothing is left.
-fn lenient<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Quantity, D::Error> {
+fn amount<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Quantity>, D::Error> {
     let text: String = crate::base::input::scalar(deserializer, "a quantity")?;
-    Ok(text.parse().unwrap_or_default())
+    Ok(text.strip_prefix('-').map_or_else(|| text.parse(), |size| size.parse().map(|_: Quantity| Quantity::ZERO)).ok())
+}
+
+impl From<WrittenZone> for Zone {
+    fn from(WrittenZone { name, r#type, parent, attributes, costs, resources }: WrittenZone) -> Self {
+        let mut zone = Self { name, r#type, parent, attributes, costs, ..Self::default() };
+        for WrittenResource { name, capacity, allocatable, available } in resources {
+            match (capacity, allocatable, available) {
+                (Some(capacity), Some(allocatable), Some(available)) => {
+                    zone.resources.push(Resource { name, capacity, allocatable, available })
+                }
+                _ => zone.unreadable.push(name),
+            }
+        }
+        zone
+    }
 }
 
 impl Nrt {
@@ -124,26 +175,35 @@ impl Nrt {
         find(&self.attributes, name)
     }
 
-    /// The topology manager's policy, found as the scheduler finds it.
-    pub(crate) fn policy(&self) -> Option<&str> {
-        self.attribute(names::POLICY).or_else(|| Some(self.deprecated_policy()?.0))
+    /// The topology manager's policy, found as the scheduler finds it: a valid attribute, or else the deprecated field.
+    pub(crate) fn policy(&self) -> Option<TopologyPolicy> {
+        self.named(names::POLICY).or_else(|| Some(self.deprecated_policy()?.0))
     }
 
-    pub(crate) fn scope(&self) -> Option<&str> {
-        self.attribute(names::SCOPE).or_else(|| Some(self.deprecated_policy()?.1))
+    pub(crate) fn scope(&self) -> Option<Scope> {
+        self.named(names::SCOPE).or_else(|| Some(self.deprecated_policy()?.1))
     }
 
-    fn deprecated_policy(&self) -> Option<(&'static str, &'static str)> {
+    fn named<'a, T: Deserialize<'a>>(&'a self, attribute: &str) -> Option<T> {
+        T::deserialize(StrDeserializer::<value::Error>::new(self.attribute(attribute)?)).ok()
+    }
+
+    fn deprecated_policy(&self) -> Option<(TopologyPolicy, Scope)> {
         Some(match self.topology_policies.first()?.as_str() {
-            "None" => ("none", "container"),
-            "BestEffortContainerLevel" => ("best-effort", "container"),
-            "BestEffortPodLevel" => ("best-effort", "pod"),
-            "RestrictedContainerLevel" => ("restricted", "container"),
-            "RestrictedPodLevel" => ("restricted", "pod"),
-            "SingleNUMANodeContainerLevel" => ("single-numa-node", "container"),
-            "SingleNUMANodePodLevel" => ("single-numa-node", "pod"),
+            "None" => (TopologyPolicy::None, Scope::Container),
+            "BestEffortContainerLevel" => (TopologyPolicy::BestEffort, Scope::Container),
+            "BestEffortPodLevel" => (TopologyPolicy::BestEffort, Scope::Pod),
+            "RestrictedContainerLevel" => (TopologyPolicy::Restricted, Scope::Container),
+            "RestrictedPodLevel" => (TopologyPolicy::Restricted, Scope::Pod),
+            "SingleNUMANodeContainerLevel" => (TopologyPolicy::SingleNumaNode, Scope::Container),
+            "SingleNUMANodePodLevel" => (TopologyPolicy::SingleNumaNode, Scope::Pod),
             _ => return None,
         })
+    }
+
+    /// A resource that some zone has an unreadable amount of. The node's figures are then unknown.
+    pub(crate) fn unreadable(&self) -> Option<&str> {
+        self.zones.iter().find_map(|zone| zone.unreadable.first()).map(String::as_str)
     }
 
     pub(crate) fn fingerprint(&self) -> Option<&str> {

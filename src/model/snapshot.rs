@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::input::{self, InputError, MIB, is_default};
 use crate::model::cgroups::Cgroups;
 use crate::model::cluster::{Node, Pod};
-use crate::model::kubelet::{Checkpoints, KubeletConfig, ListedPod, Resources};
+use crate::model::kubelet::{Checkpoints, KubeletConfig, ListedPod, Manager, Resources};
 use crate::model::machine::Machine;
 use crate::model::rules::{Gates, Rules, Version};
 
@@ -90,6 +90,23 @@ impl Snapshot {
     pub(crate) fn pins_memory(&self) -> bool {
         !self.allocatable.memory.is_empty()
             || self.policy(|state| &state.memory_policy, |config| &config.memory_manager_policy) == Some("Static")
+    }
+
+    /// Whether one of the kubelet's managers hands this resource out.
+    pub(crate) fn hands_out(&self, resource: &str) -> bool {
+        match Manager::of(resource) {
+            Manager::Cpu => self.pins_cpus(),
+            Manager::Memory => self.pins_memory(),
+            Manager::Devices => self.allocatable.devices.contains_key(resource),
+        }
+    }
+
+    pub(crate) fn lacks_checkpoint(&self, manager: Manager) -> bool {
+        self.checkpoints.as_ref().is_none_or(|checkpoints| checkpoints.damaged.contains_key(&manager))
+    }
+
+    pub(crate) fn lacks_a_checkpoint(&self) -> bool {
+        self.checkpoints.as_ref().is_none_or(|checkpoints| !checkpoints.damaged.is_empty())
     }
 
     fn policy(

@@ -50,7 +50,7 @@ impl Topology {
         zones.sort_by_key(|zone| zone.kernel_id());
         let names: BTreeSet<&String> = zones.iter().flat_map(|zone| &zone.resources).map(|each| &each.name).collect();
         Self {
-            topology_policy: object.policy().map(str::to_owned),
+            topology_policy: object.policy().map(|policy| policy.name().into()),
             fragmentation: names.into_iter().map(|name| (name.clone(), Fragmentation::new(name, &zones))).collect(),
             zones: zones.into_iter().map(Zone::new).collect(),
         }

@@ -53,6 +53,10 @@ impl Quantity {
         u64::try_from(self.0).unwrap_or(u64::MAX)
     }
 
+    pub(crate) fn saturating_sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+
     pub(crate) fn is_zero(self) -> bool {
         self.0 == 0
     }

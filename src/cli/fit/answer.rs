@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use crate::base::input::is_default;
-use crate::decide::admission::{self, Change, NodeState, Placement, Stop};
+use crate::decide::admission::{self, Change, Kubelet, Placement, Stop};
 use crate::model::candidate::Candidate;
 use crate::sources::manifest::Workload;
 
@@ -13,9 +13,9 @@ use crate::sources::manifest::Workload;
 const UNSCHEDULABLE: &str = "Unschedulable";
 
 pub(super) enum Target {
-    Node(Box<NodeState>),
+    Node(Kubelet),
     /// By name. A node without an NRT object has no state.
-    Cluster(BTreeMap<String, Option<NodeState>>),
+    Cluster(BTreeMap<String, Option<Kubelet>>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -80,12 +80,12 @@ impl Verdict {
     fn of(stop: Option<Stop>) -> Self {
         match stop {
             None => Self::admitted(),
-            Some(Stop::Unknown(why)) => Self::unknown(why),
+            Some(Stop::Unknown(why)) => Self::unknown(why.to_string()),
             Some(Stop::Refused(refusal)) => Self {
                 admitted: Some(false),
-                reason: Some(refusal.reason),
-                other_reasons: refusal.other_reasons,
-                cause: Some(refusal.cause),
+                reason: Some(refusal.reason.to_string()),
+                other_reasons: refusal.other_reasons.iter().map(ToString::to_string).collect(),
+                cause: Some(refusal.cause.to_string()),
             },
         }
     }
@@ -113,9 +113,8 @@ impl WorkloadAnswer {
                 (vec![answer], verdict)
             }
             Target::Cluster(states) => {
-                let row = |(name, state): (&String, &Option<NodeState>)| {
-                    NodeAnswer::as_row(name, state.as_ref(), pod, wanted)
-                };
+                let row =
+                    |(name, state): (&String, &Option<Kubelet>)| NodeAnswer::as_row(name, state.as_ref(), pod, wanted);
                 let rows: Vec<_> = states.iter().map(row).collect();
                 let verdict = cluster_verdict(&rows, states, wanted);
                 (rows, verdict)
@@ -131,7 +130,7 @@ fn replicas_on(nodes: &[NodeAnswer]) -> usize {
 }
 
 /// Nodes that no exporter runs on, as control planes often are, do not put a refusal in doubt.
-fn cluster_verdict(rows: &[NodeAnswer], states: &BTreeMap<String, Option<NodeState>>, wanted: usize) -> Verdict {
+fn cluster_verdict(rows: &[NodeAnswer], states: &BTreeMap<String, Option<Kubelet>>, wanted: usize) -> Verdict {
     if replicas_on(rows) >= wanted {
         return Verdict::admitted();
     }
@@ -144,10 +143,10 @@ fn cluster_verdict(rows: &[NodeAnswer], states: &BTreeMap<String, Option<NodeSta
 }
 
 impl NodeAnswer {
-    fn new(node: &NodeState, pod: &Candidate, wanted: usize) -> Self {
+    fn new(node: &Kubelet, pod: &Candidate, wanted: usize) -> Self {
         let forecast = admission::forecast(node, pod, wanted);
         Self {
-            name: node.name.clone(),
+            name: node.name().into(),
             verdict: Verdict::of(forecast.stop),
             warnings: admission::warnings(node, pod, forecast.admitted.first().map_or(&[], Vec::as_slice)),
             unchecked: admission::unchecked(node, pod),
@@ -156,10 +155,10 @@ impl NodeAnswer {
         }
     }
 
-    fn in_detail(node: &NodeState, pod: &Candidate, wanted: usize) -> Self {
+    fn in_detail(node: &Kubelet, pod: &Candidate, wanted: usize) -> Self {
         let mut answer = Self::new(node, pod, wanted);
         if answer.replicas.is_empty() && answer.verdict.admitted == Some(false) {
-            answer.would_fit = admission::largest_fit(node, pod);
+            answer.would_fit = admission::advise(node, pod);
         }
         answer.warnings.extend(
             admission::why_unschedulable(node, pod).map(|why| format!("the scheduler would not send it here: {why}")),
@@ -167,7 +166,7 @@ impl NodeAnswer {
         answer
     }
 
-    fn as_row(name: &str, node: Option<&NodeState>, pod: &Candidate, wanted: usize) -> Self {
+    fn as_row(name: &str, node: Option<&Kubelet>, pod: &Candidate, wanted: usize) -> Self {
         let verdict = match node.map(|node| (node, admission::why_unschedulable(node, pod))) {
             Some((node, None)) => return Self::new(node, pod, wanted),
             Some((_, cause)) => {

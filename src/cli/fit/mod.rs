@@ -14,8 +14,8 @@ use serde_json::Value;
 use super::node_args::SourceArgs;
 use super::output::{self, OutputArgs};
 use super::table::Terminal;
-use crate::decide::admission::NodeState;
-use crate::model::cluster::{Node, Phase};
+use crate::decide::admission::Kubelet;
+use crate::model::cluster::{Node, Phase, Pod};
 use crate::model::kubelet::PodName;
 use crate::model::nrt::Nrt;
 use crate::model::snapshot::Snapshot;
@@ -137,7 +137,12 @@ impl Args {
             return Err(error);
         };
         output::warn(format!("going by the node's NRT object: {error:#}"));
-        Ok(Target::Node(Box::new(NodeState::published(&object, node.ok().flatten().map(Arc::new)))))
+        let mut kubelet = Kubelet::published(&object, node.ok().flatten().map(Arc::new));
+        let mut pods = Vec::<Pod>::new();
+        if api.for_each(&paths::pods_on(name), |pod| pods.push(pod)).await.is_ok() {
+            kubelet.add_pods(&pods);
+        }
+        Ok(Target::Node(kubelet))
     }
 
     /// A pod that is already on the node must not stand in its own way.
@@ -148,12 +153,12 @@ impl Args {
                 Arc::make_mut(pod).status.phase = Phase::Failed;
             }
         }
-        Target::Node(Box::new(NodeState::observed(&snapshot, &self.source.ledger(&snapshot))))
+        Target::Node(Kubelet::observed(&snapshot, &self.source.ledger(&snapshot)))
     }
 }
 
 /// Every node by name, with its state if it has an NRT object.
-async fn cluster(api: &Api) -> anyhow::Result<BTreeMap<String, Option<NodeState>>> {
+async fn cluster(api: &Api) -> anyhow::Result<BTreeMap<String, Option<Kubelet>>> {
     let mut nodes = BTreeMap::new();
     let listed = api.for_each(paths::NODES, |mut node: Node| {
         node.slim();
@@ -168,7 +173,7 @@ async fn cluster(api: &Api) -> anyhow::Result<BTreeMap<String, Option<NodeState>
         // An object can outlive its Node.
         let node = nodes.get(&object.metadata.name).cloned();
         if node.is_some() || !knows_nodes {
-            states.insert(object.metadata.name.clone(), Some(NodeState::published(&object, node)));
+            states.insert(object.metadata.name.clone(), Some(Kubelet::published(&object, node)));
         }
     });
     if let Err(error) = listed.await
@@ -178,6 +183,14 @@ async fn cluster(api: &Api) -> anyhow::Result<BTreeMap<String, Option<NodeState>
     }
     if states.values().all(Option::is_none) {
         bail!("no node has a NodeResourceTopology object; install the numawatch agent, or run this on a node");
+    }
+    let listed = api.for_each(paths::PODS, |pod: Pod| {
+        states.get_mut(&pod.spec.node_name).into_iter().flatten().for_each(|kubelet| kubelet.add_pods([&pod]));
+    });
+    match listed.await {
+        Ok(_) => states.values_mut().flatten().for_each(|kubelet| kubelet.add_pods([])),
+        Err(error) if error.is_forbidden() => {}
+        Err(error) => return Err(error).context("cannot list the pods"),
     }
     Ok(states)
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::answer::{Answer, NodeAnswer, Replica, Target, Verdict, WorkloadAnswer};
 use crate::base::{text, units};
 use crate::cli::table::{Cell, Table, Terminal};
-use crate::decide::admission::NodeState;
+use crate::decide::admission::Kubelet;
 
 pub(super) fn render(answer: &Answer, target: &Target, terminal: Terminal) -> String {
     let section = |workload: &WorkloadAnswer| match (target, workload.nodes.as_slice()) {
@@ -25,9 +25,14 @@ fn heading(workload: &WorkloadAnswer) -> String {
     line("Workload", format!("{} {}", workload.kind, workload.name)) + &status.unwrap_or_default()
 }
 
-fn on_one_node(workload: &WorkloadAnswer, state: &NodeState, node: &NodeAnswer, terminal: Terminal) -> String {
+fn on_one_node(workload: &WorkloadAnswer, state: &Kubelet, node: &NodeAnswer, terminal: Terminal) -> String {
     let mut page = heading(workload);
-    page += &line("Node", format!("{} ({} policy, {} scope)", node.name, state.policy.name(), state.scope.name()));
+    let (policy, scope) =
+        (state.rules().policy.map(|policy| policy.name()), state.rules().scope.map(|scope| scope.name()));
+    page += &line(
+        "Node",
+        format!("{} ({} policy, {} scope)", node.name, policy.unwrap_or("unknown"), scope.unwrap_or("unknown")),
+    );
     let outcome = match node.verdict.admitted {
         Some(true) => "admitted".into(),
         Some(false) => format!("refused with {}", reasons(&node.verdict)),
@@ -102,7 +107,7 @@ fn on_the_cluster(workload: &WorkloadAnswer, terminal: Terminal) -> String {
     }
     let notes = shared_notes("Warning", &workload.nodes, |node| &node.warnings)
         + &shared_notes("Not checked", &workload.nodes, |node| &node.unchecked);
-    let advice = line("More", "--node NAME asks a node's agent, which knows more and says what would fit");
+    let advice = line("More", "--node NAME asks a node's agent, and says what would fit");
     format!("{}{}{notes}{advice}\n{}", heading(workload), line("Verdict", verdict), table.render(terminal))
 }
 
@@ -114,13 +119,13 @@ fn zones_of(replica: &Replica) -> String {
 /// Each note once, with the nodes that it is about unless that is all of them.
 fn shared_notes(label: &str, nodes: &[NodeAnswer], notes: fn(&NodeAnswer) -> &Vec<String>) -> String {
     const MOST_NAMED: usize = 3;
-    let judged = nodes.iter().filter(|node| !node.unchecked.is_empty()).count();
+    let judged = nodes.iter().filter(|node| node.verdict.admitted.is_some()).count();
     let mut nodes_by_note = BTreeMap::<&String, Vec<&String>>::new();
     for node in nodes {
         notes(node).iter().for_each(|note| nodes_by_note.entry(note).or_default().push(&node.name));
     }
     let note = |(note, names): (&String, Vec<&String>)| match names.len() {
-        count if count == judged => line(label, note),
+        count if count >= judged => line(label, note),
         ..=MOST_NAMED => line(label, format!("{note} ({})", text::join(names, ", "))),
         count => line(label, format!("{note} ({count} nodes)")),
     };

@@ -95,8 +95,8 @@ impl NodeView {
         zones.sort_by_key(|zone| zone.numa_node);
         Self {
             name: object.metadata.name.clone(),
-            policy: object.policy().map(str::to_owned),
-            scope: object.scope().map(str::to_owned),
+            policy: object.policy().map(|policy| policy.name().into()),
+            scope: object.scope().map(|scope| scope.name().into()),
             zones,
             pods: None,
         }

@@ -1,16 +1,18 @@
 //! The static CPU manager.
 
+use std::sync::Arc;
+
 use super::hints::Hints;
-use super::mask::Mask;
-use super::search::{Need, Search, Unknown};
+use super::search::{Need, OverBudget, Search};
 use crate::base::units::{CPU, CpuSet};
+use crate::model::zone::Mask;
 
 /// The machine's CPUs. Each list is in order of ID.
 #[derive(Clone, Debug, Default)]
 pub(super) struct CpuLayout {
     pub zones: Vec<CpuSet>,
-    pub sockets: Vec<CpuSet>,
-    pub cores: Vec<CpuSet>,
+    pub sockets: Arc<[CpuSet]>,
+    pub cores: Arc<[CpuSet]>,
     /// Under `full-pcpus-only`, the CPUs of every core that has a reserved one.
     pub whole_cores_outside: Option<CpuSet>,
 }
@@ -54,7 +56,7 @@ impl CpuLayout {
         (0..self.zones.len()).filter(|zone| !self.zones[*zone].is_disjoint(cpus)).collect()
     }
 
-    pub fn hints(&self, stock: &CpuStock, count: u64, search: Search) -> Result<Hints, Unknown> {
+    pub fn hints(&self, stock: &CpuStock, count: u64, search: Search) -> Result<Hints, OverBudget> {
         let open: Mask = (0..self.zones.len()).filter(|zone| !self.zones[*zone].is_empty()).collect();
         let pool = stock.pool();
         let mut needs = vec![Need::per_zone(self.zones.iter().map(|zone| common(zone, &pool) as u64), count)];
@@ -64,8 +66,7 @@ impl CpuLayout {
         Ok(Hints { resources: vec![CPU.into()], open, needs, groups: Vec::new(), width })
     }
 
-    /// As many CPUs as possible inside the mask, and the rest from anywhere.
-    pub fn choose(&self, stock: &CpuStock, count: u64, mask: Option<Mask>) -> Result<CpuSet, CpuFailure> {
+    pub fn check(&self, stock: &CpuStock, count: u64) -> Result<(), CpuFailure> {
         let count = usize::try_from(count).unwrap_or(usize::MAX);
         if let Some(reserved_cores) = &self.whole_cores_outside {
             let cpus = (&stock.free - reserved_cores).len();
@@ -75,14 +76,22 @@ impl CpuLayout {
                 return Err(CpuFailure::TooFewWholeCores { cpus });
             }
         }
-        let pool = stock.pool();
-        if count > pool.len() {
-            return Err(CpuFailure::TooFew);
-        }
+        if count > stock.free.len() + stock.reusable.len() { Err(CpuFailure::TooFew) } else { Ok(()) }
+    }
+
+    /// Whether the mask is one zone, and `pick` is sure to take all from it.
+    pub fn keeps_to_one_zone(&self, stock: &CpuStock, count: u64, mask: Mask) -> bool {
+        let in_pool = |zone: usize| common(&self.zones[zone], &stock.free) + common(&self.zones[zone], &stock.reusable);
+        mask.len() == 1 && mask.iter().all(|zone| in_pool(zone) as u64 >= count)
+    }
+
+    /// As many CPUs as possible inside the mask, and the rest from anywhere. The request must have passed `check`.
+    pub fn pick(&self, stock: &CpuStock, count: u64, mask: Option<Mask>) -> CpuSet {
+        let (pool, count) = (stock.pool(), count as usize);
         let aligned: CpuSet = mask.unwrap_or_default().iter().flat_map(|zone| self.zones[zone].iter()).collect();
         let aligned = &aligned & &pool;
         let inside = self.pack(aligned.clone(), count.min(aligned.len()));
-        Ok(&inside | &self.pack(&pool - &inside, count.saturating_sub(inside.len())))
+        &inside | &self.pack(&pool - &inside, count.saturating_sub(inside.len()))
     }
 
     /// Whole zones and sockets, the larger of the two first, then whole cores, then single CPUs.

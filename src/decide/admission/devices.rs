@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::hints::Hints;
-use super::mask::Mask;
-use super::search::{Need, Search, Unknown};
-
-/// A device's zones: `None` without topology, and empty if it names a node that the machine lacks.
-pub(super) type Place = Option<Mask>;
+use super::search::{Need, OverBudget, Search};
+use crate::model::managers::{DeviceState, DevicesAt, HeldDevices, Place};
+use crate::model::zone::Mask;
 
 /// Devices in one place are interchangeable, so they are only counted.
 pub(super) type Counts = BTreeMap<Place, u64>;
@@ -37,6 +35,29 @@ pub(super) struct Taken {
 }
 
 impl DeviceStock {
+    pub fn new(state: &DeviceState) -> Self {
+        let counts = |count: fn(&DevicesAt) -> u64| -> Counts {
+            state.places.iter().map(|at| (at.zones, count(at))).filter(|(_, count)| *count > 0).collect()
+        };
+        let (known, free) = (counts(|at| at.known), counts(|at| at.free));
+        let (healthy, held) = (total(&counts(|at| at.healthy)), total(&known).saturating_sub(total(&free)));
+        Self { known, hidden: state.unhealthy, healthy, held, free, ..Self::default() }
+    }
+
+    /// What is no longer free in `later`.
+    pub fn taken_since<'a>(&'a self, later: &'a Self) -> impl Iterator<Item = (Place, u64)> + 'a {
+        let left = |place: &Place| later.free.get(place).copied().unwrap_or(0);
+        self.free.iter().map(move |(place, count)| (*place, count - left(place))).filter(|(_, count)| *count > 0)
+    }
+
+    pub fn release(&mut self, held: &HeldDevices) {
+        self.held = self.held.saturating_sub(held.count);
+        if held.count > held.unhealthy {
+            let free = self.free.entry(held.zones).or_default();
+            *free = free.saturating_add(held.count - held.unhealthy);
+        }
+    }
+
     pub fn has_topology(&self) -> bool {
         self.known.is_empty() || self.known.keys().any(Option::is_some)
     }
@@ -57,14 +78,14 @@ impl DeviceStock {
         Need { pools: pools(&self.free).chain(pools(&self.reusable)).collect(), amount: count }
     }
 
-    pub fn hints(&self, resource: &str, count: u64, all: Mask, search: Search) -> Result<Hints, Unknown> {
+    pub fn hints(&self, resource: &str, count: u64, all: Mask, search: Search) -> Result<Hints, OverBudget> {
         let mut needs = vec![self.need(count)];
         needs.extend(pools(&self.reusable).map(|(zones, _)| Need::to_touch(zones)));
         let width = self.width(count, all, search)?;
         Ok(Hints { resources: vec![resource.into()], open: all, needs, groups: Vec::new(), width })
     }
 
-    pub fn width(&self, count: u64, all: Mask, search: Search) -> Result<usize, Unknown> {
+    pub fn width(&self, count: u64, all: Mask, search: Search) -> Result<usize, OverBudget> {
         Hints::width_for(&[Need { pools: pools(&self.known).collect(), amount: count }], all, search)
     }
 
@@ -78,7 +99,7 @@ impl DeviceStock {
         is_lent: bool,
         every_way: bool,
         search: Search,
-    ) -> Result<Vec<Taken>, Unknown> {
+    ) -> Result<Vec<Taken>, OverBudget> {
         if self.healthy == 0 || count > self.available() {
             return Ok(Vec::new());
         }
@@ -120,7 +141,7 @@ impl DeviceStock {
 }
 
 /// The ways to pick `wanted` of these devices, or just one way.
-fn picks(from: &Counts, wanted: u64, every_way: bool, search: Search) -> Result<Vec<Counts>, Unknown> {
+fn picks(from: &Counts, wanted: u64, every_way: bool, search: Search) -> Result<Vec<Counts>, OverBudget> {
     /// What following one more outcome costs, in the budget's steps.
     const STEPS_PER_WAY: usize = 200;
     let mut picks = vec![Counts::new()];

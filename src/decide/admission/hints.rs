@@ -1,8 +1,8 @@
 //! The topology manager's hints, and how it merges them into one affinity.
 
-use super::mask::Mask;
-use super::search::{Need, Search, Unknown};
+use super::search::{Need, OverBudget, Search};
 use crate::base::units::is_memory;
+use crate::model::zone::Mask;
 
 /// Every mask that can serve one resource now, described instead of listed.
 #[derive(Clone, Debug)]
@@ -27,7 +27,7 @@ pub(super) struct Affinity {
 
 impl Hints {
     /// The fewest zones that reach the `totals`, or all of them.
-    pub fn width_for(totals: &[Need], zones: Mask, search: Search) -> Result<usize, Unknown> {
+    pub fn width_for(totals: &[Need], zones: Mask, search: Search) -> Result<usize, OverBudget> {
         Ok(search.without_distances().narrowest(totals, zones)?.unwrap_or(zones).len())
     }
 
@@ -36,7 +36,7 @@ impl Hints {
     }
 
     /// The lowest of the smallest masks that serve and include `zones`.
-    pub fn narrowest_around(&self, zones: Mask, search: Search) -> Result<Option<Mask>, Unknown> {
+    pub fn narrowest_around(&self, zones: Mask, search: Search) -> Result<Option<Mask>, OverBudget> {
         let needs: Vec<_> =
             self.needs.iter().cloned().chain(zones.iter().map(|zone| Need::to_touch(Mask::only(zone)))).collect();
         let groups = self.groups.iter().copied().filter(|group| group.includes(zones));
@@ -45,7 +45,7 @@ impl Hints {
             .min_by_key(|mask| (mask.len(), *mask)))
     }
 
-    pub fn narrowest(&self, search: Search) -> Result<Option<Mask>, Unknown> {
+    pub fn narrowest(&self, search: Search) -> Result<Option<Mask>, OverBudget> {
         self.narrowest_around(Mask::EMPTY, search)
     }
 
@@ -55,7 +55,7 @@ impl Hints {
 }
 
 /// The best mask that every list prefers. Without lists that is the whole machine.
-pub(super) fn preferred(lists: &[Hints], all: Mask, search: Search) -> Result<Option<Mask>, Unknown> {
+pub(super) fn preferred(lists: &[Hints], all: Mask, search: Search) -> Result<Option<Mask>, OverBudget> {
     let Some(width) = lists.first().map(|list| list.width) else { return Ok(Some(all)) };
     if lists.iter().any(|list| list.width != width) {
         return Ok(None);
@@ -70,7 +70,7 @@ pub(super) fn preferred(lists: &[Hints], all: Mask, search: Search) -> Result<Op
 /// What `best-effort` settles for: the best intersection of one mask from each list.
 ///
 /// It aims for the size of the most demanding list's smallest mask, then for the next smaller size, then the next larger.
-pub(super) fn compromise(lists: &[Hints], all: Mask, search: Search) -> Result<Mask, Unknown> {
+pub(super) fn compromise(lists: &[Hints], all: Mask, search: Search) -> Result<Mask, OverBudget> {
     let mut aim = 0;
     let mut serving = Vec::new();
     for list in lists {
@@ -97,7 +97,7 @@ pub(super) fn compromise(lists: &[Hints], all: Mask, search: Search) -> Result<M
 }
 
 /// A mask is an intersection if, for every other zone, one of the lists can do without that zone.
-fn best_intersection(lists: &[&Hints], within: Mask, aim: usize, search: Search) -> Result<Option<Mask>, Unknown> {
+fn best_intersection(lists: &[&Hints], within: Mask, aim: usize, search: Search) -> Result<Option<Mask>, OverBudget> {
     let common = lists.iter().fold(within, |common, list| common & list.open);
     let of_size = |size| {
         search.best(common, size, &|draft| {
@@ -109,7 +109,7 @@ fn best_intersection(lists: &[&Hints], within: Mask, aim: usize, search: Search)
 }
 
 /// Whether each of `zones` can be taken out of one of the lists' `masks`, with all still serving.
-fn can_shed(zones: Mask, lists: &[&Hints], masks: &mut [Mask], search: Search) -> Result<bool, Unknown> {
+fn can_shed(zones: Mask, lists: &[&Hints], masks: &mut [Mask], search: Search) -> Result<bool, OverBudget> {
     let Some(zone) = zones.highest().map(Mask::only) else { return Ok(true) };
     search.budget.spend(lists.iter().flat_map(|list| &list.needs).map(|need| need.pools.len()).sum())?;
     if lists.iter().any(|list| !list.needs.iter().any(|need| need.counts_on(zone))) {
@@ -154,7 +154,7 @@ mod tests {
             let all: Mask = (0..zones).collect();
             let distances: Vec<Vec<u32>> =
                 (0..zones).map(|_| (0..zones).map(|_| random.u32(10..14)).collect()).collect();
-            let search = Search { distances: random.bool().then_some(&distances), budget: &Budget::new() };
+            let search = Search { distances: random.bool().then_some(&distances), budget: &Budget::default() };
             let lists: Vec<_> = (0..random.usize(1..4)).map(|index| random_list(random, zones, index == 1)).collect();
 
             let liked =

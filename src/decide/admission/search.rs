@@ -2,29 +2,31 @@
 
 use std::cell::Cell;
 
-use super::mask::Mask;
+use crate::model::zone::Mask;
 
-/// Why the kubelet's choice cannot be told.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Unknown(pub String);
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct OverBudget;
 
-/// Bounds the work on one question. Finding the kubelet's choice is NP-hard in the worst case.
-pub(super) struct Budget(Cell<usize>);
+/// Bounds the work on one question, or on several. Finding the kubelet's choice is NP-hard in the worst case.
+pub(crate) struct Budget(Cell<usize>);
+
+impl Default for Budget {
+    /// Some tens of milliseconds.
+    fn default() -> Self {
+        Self::new(4_000_000)
+    }
+}
 
 impl Budget {
-    /// A step is a look at one zone, CPU or device class.
-    const STEPS: usize = 4_000_000;
-
-    pub fn new() -> Self {
-        Self(Cell::new(Self::STEPS))
+    /// A step is a look at one zone, CPU or class of devices. A plain pod takes ten for each of the node's CPUs.
+    pub(crate) fn new(steps: usize) -> Self {
+        Self(Cell::new(steps))
     }
 
-    pub fn spend(&self, steps: usize) -> Result<(), Unknown> {
-        let left = self.0.get().checked_sub(steps + 1);
+    pub(super) fn spend(&self, steps: usize) -> Result<(), OverBudget> {
+        let left = self.0.get().checked_sub(steps.saturating_add(1));
         self.0.set(left.unwrap_or(0));
-        left.map(drop).ok_or_else(|| {
-            Unknown("there are too many ways to place the pod, or too many replicas, to work through".into())
-        })
+        left.map(drop).ok_or(OverBudget)
     }
 }
 
@@ -97,7 +99,7 @@ impl Search<'_> {
     }
 
     /// The best mask of `size` zones out of `within` that meets every need.
-    pub fn meeting(self, needs: &[&Need], within: Mask, size: usize) -> Result<Option<Mask>, Unknown> {
+    pub fn meeting(self, needs: &[&Need], within: Mask, size: usize) -> Result<Option<Mask>, OverBudget> {
         let steps = needs.iter().map(|need| need.pools.len()).sum();
         self.best(within, size, &|draft| {
             self.budget.spend(steps)?;
@@ -106,7 +108,7 @@ impl Search<'_> {
     }
 
     /// The best among the smallest masks that meet every need.
-    pub fn narrowest(self, needs: &[Need], within: Mask) -> Result<Option<Mask>, Unknown> {
+    pub fn narrowest(self, needs: &[Need], within: Mask) -> Result<Option<Mask>, OverBudget> {
         let needs = Vec::from_iter(needs);
         (1..=within.len()).find_map(|size| self.meeting(&needs, within, size).transpose()).transpose()
     }
@@ -116,8 +118,8 @@ impl Search<'_> {
         self,
         within: Mask,
         size: usize,
-        is_viable: &dyn Fn(Draft) -> Result<bool, Unknown>,
-    ) -> Result<Option<Mask>, Unknown> {
+        is_viable: &dyn Fn(Draft) -> Result<bool, OverBudget>,
+    ) -> Result<Option<Mask>, OverBudget> {
         let mut best: Option<(u64, Mask)> = None;
         // Drafts come off the stack in ascending order of mask, so a later one wins only by being closer.
         let mut drafts = vec![Draft { kept: Mask::EMPTY, undecided: within, missing: size }];
@@ -142,7 +144,7 @@ impl Search<'_> {
     }
 
     /// Compares a lower bound on the draft's sum of distances with the best sum so far.
-    fn may_beat(self, best: Option<(u64, Mask)>, draft: Draft) -> Result<bool, Unknown> {
+    fn may_beat(self, best: Option<(u64, Mask)>, draft: Draft) -> Result<bool, OverBudget> {
         let Some((to_beat, _)) = best else { return Ok(true) };
         self.budget.spend((draft.kept | draft.undecided).len().pow(2) / 4)?;
         let sum_of_least = |mut sums: Vec<u64>, count: usize| {

@@ -1,16 +1,20 @@
 //! The base node has CPUs 0-3 in zone 0 and 4-7 in zone 1, with CPU 0 reserved, and 8Gi in each zone.
 
+mod advice;
+mod object;
+mod value;
+
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::verdict::Share;
 use super::*;
-use crate::base::units::MEMORY;
+use crate::base::units::{CpuSet, MEMORY, NodeId};
 use crate::base::{input, text};
 use crate::decide::ledger::Ledger;
-use crate::decide::nrt;
+use crate::model::candidate::Candidate;
 use crate::model::kubelet::{KubeletConfig, Resources};
-use crate::model::nrt::Nrt;
 use crate::model::snapshot::Snapshot;
 use crate::sources::manifest;
 use crate::testing::{GI, base_node, cpus, node_with_zones, nothing, parsed, pod_object};
@@ -20,28 +24,28 @@ const UNALIGNED: &str = "TopologyAffinityError";
 const UNEXPECTED: &str = "UnexpectedAdmissionError";
 
 impl Snapshot {
-    fn set(mut self, key: &str, value: impl Into<Value>) -> Self {
+    pub(crate) fn set(mut self, key: &str, value: impl Into<Value>) -> Self {
         let mut keys = serde_json::to_value(self.kubelet_config.as_deref()).unwrap();
         input::overlay(&mut keys, json!({key: value.into()}));
         self.kubelet_config = Some(Arc::new(parsed::<KubeletConfig>(keys)));
         self
     }
 
-    fn under(self, policy: &str) -> Self {
+    pub(crate) fn under(self, policy: &str) -> Self {
         self.set("topologyManagerPolicy", policy)
     }
 
-    fn in_pod_scope(self) -> Self {
+    pub(crate) fn in_pod_scope(self) -> Self {
         self.set("topologyManagerScope", "pod")
     }
 
-    fn without_memory_manager(mut self) -> Self {
+    pub(crate) fn without_memory_manager(mut self) -> Self {
         self.allocatable.memory.clear();
         self.set("memoryManagerPolicy", "None")
     }
 
     /// Adds a Node with 7 CPUs and 16Gi allocatable, and these fields over that.
-    fn with_node(mut self, fields: Value) -> Self {
+    pub(crate) fn with_node(mut self, fields: Value) -> Self {
         let allocatable = json!({"cpu": 7, "memory": "16Gi", "pods": 110});
         let mut node = json!({"metadata": {"name": "worker-0"}, "status": {"allocatable": allocatable}});
         input::overlay(&mut node, fields);
@@ -49,36 +53,38 @@ impl Snapshot {
         self
     }
 
-    fn with_nics(self, places: &[&[u32]]) -> Self {
+    pub(crate) fn with_nics(self, places: &[&[u32]]) -> Self {
         (0..).zip(places).fold(self, |node, (number, zones)| node.offering_device(NIC, &format!("nic-{number}"), zones))
     }
 
-    fn state(&self) -> NodeState {
-        NodeState::observed(self, &Ledger::of(self))
+    pub(crate) fn kubelet(&self) -> Kubelet {
+        Kubelet::observed(self, &Ledger::of(self))
     }
 
     fn judge(&self, pod: &Candidate) -> String {
-        self.play(&[pod]).remove(0)
+        judged(&self.kubelet(), pod)
     }
 
     /// The verdict on each pod, with those admitted before it left running.
     fn play(&self, pods: &[&Candidate]) -> Vec<String> {
-        let (node, budget) = (self.state(), Budget::new());
-        let mut trial = Trial::new(&node, &budget);
-        pods.iter()
-            .map(|pod| summary(trial.admit(pod, pods.len() > 1).map(|grants| placements(&node, pod, grants))))
-            .collect()
+        let mut kubelet = self.kubelet();
+        let mut place = |pod| {
+            let verdict = kubelet.place("pod", pod, &Budget::default());
+            kubelet.start("pod");
+            summary(verdict)
+        };
+        pods.iter().map(|pod| place(pod)).collect()
     }
 
     fn cause(&self, pod: &Candidate) -> String {
-        match forecast(&self.state(), pod, 1).stop.unwrap() {
-            Stop::Refused(refusal) => refusal.cause,
-            Stop::Unknown(why) => why,
+        match forecast(&self.kubelet(), pod, 1).stop.unwrap() {
+            Stop::Refused(refusal) => refusal.cause.to_string(),
+            Stop::Unknown(why) => why.to_string(),
         }
     }
 
     fn would_fit(&self, pod: &Candidate) -> String {
-        let changes = largest_fit(&self.state(), pod);
+        let changes = advise(&self.kubelet(), pod);
         text::join(
             changes.iter().map(|change| format!("{} {}={}", change.container, change.resource, change.request)),
             ", ",
@@ -86,13 +92,13 @@ impl Snapshot {
     }
 
     fn warnings(&self, pod: &Candidate) -> String {
-        let node = self.state();
+        let node = self.kubelet();
         warnings(&node, pod, forecast(&node, pod, 1).admitted.first().map_or(&[], Vec::as_slice)).join("\n")
     }
 }
 
 /// The reason, or for each container its CPUs and the zones of the rest: `4-7 memory@1`, with `?` if not certain.
-fn summary(verdict: Result<Vec<Placement>, Stop>) -> String {
+fn summary(verdict: Verdict) -> String {
     let share = |(resource, share): (&String, &Share)| match &share.cpus {
         Some(cpus) => cpus.to_string(),
         None => format!(
@@ -102,7 +108,7 @@ fn summary(verdict: Result<Vec<Placement>, Stop>) -> String {
             if share.certain { "" } else { "?" }
         ),
     };
-    match verdict {
+    match verdict.into_result() {
         Ok(containers) => {
             text::join(containers.iter().map(|each| text::join(each.resources.iter().map(share), " ")), " | ")
         }
@@ -111,7 +117,18 @@ fn summary(verdict: Result<Vec<Placement>, Stop>) -> String {
     }
 }
 
-fn container(name: &str, cpu: impl Into<Value>, memory: &str) -> Value {
+/// Also checks that the quick way agrees.
+fn judged(kubelet: &Kubelet, pod: &Candidate) -> String {
+    let verdict = kubelet.judge(pod, &Budget::default());
+    let mut without_numbers = verdict.clone();
+    if let Verdict::Admitted(containers) = &mut without_numbers {
+        containers.iter_mut().flat_map(|each| each.resources.values_mut()).for_each(|share| share.cpus = None);
+    }
+    assert_eq!(summary(kubelet.screen(pod, &Budget::default())), summary(without_numbers));
+    summary(verdict)
+}
+
+pub(crate) fn container(name: &str, cpu: impl Into<Value>, memory: &str) -> Value {
     let policy = name.starts_with("sidecar").then_some("Always");
     json!({"name": name, "restartPolicy": policy, "resources": {"limits": {"cpu": cpu.into(), "memory": memory}}})
 }
@@ -125,11 +142,11 @@ fn from_spec(spec: Value) -> Candidate {
     manifest::candidate(&json!({"spec": spec})).unwrap()
 }
 
-fn pod_of(init: &[Value], apps: &[Value]) -> Candidate {
+pub(crate) fn pod_of(init: &[Value], apps: &[Value]) -> Candidate {
     from_spec(json!({"initContainers": init, "containers": apps}))
 }
 
-fn pod(cpu: impl Into<Value>, memory: &str) -> Candidate {
+pub(crate) fn pod(cpu: impl Into<Value>, memory: &str) -> Candidate {
     pod_of(&[], &[container("app", cpu, memory)])
 }
 
@@ -215,8 +232,9 @@ mod cpus_and_policies {
     }
 
     #[test]
-    fn zones_go_by_their_kernel_ids() {
+    fn a_placement_has_kernel_ids_and_a_cause_has_the_objects_zone_names() {
         assert_eq!(node_with_zones(&[0, 8]).judge(&pod(4, "1Gi")), "4-7 memory@8");
+        assert!(node_with_zones(&[0, 8]).cause(&pod(5, "1Gi")).ends_with("node-0 has 3 free, node-1 has 4"));
     }
 
     #[test]
@@ -234,7 +252,7 @@ mod cpus_and_policies {
         assert!(
             node.clone().under("best-effort").judge(uneven).ends_with(&format!("memory@{}", text::join(0..30, ",")))
         );
-        assert!(node.cause(even).ends_with("node-8 has 4, 26 others have at most 4"));
+        assert!(node.cause(even).contains("node-8 has 4, 26 others have at most 4; it also needs 17 example.com/nic"));
         assert_eq!(node.would_fit(even), "app cpu=4, app example.com/nic=1, app memory=8Gi");
     }
 }
@@ -379,7 +397,8 @@ mod whole_node {
 
     #[test]
     fn other_pods_requests_count_though_nothing_is_pinned_for_them() {
-        let node = base_node().with_node(json!({})).with_object(pod_object("web", json!({"cpu": 5})));
+        let node =
+            base_node().with_node(json!({})).listing("web", &[]).with_object(pod_object("web", json!({"cpu": 5})));
         let pod = &burstable(json!({}));
         assert_eq!(node.judge(pod), "OutOfcpu");
         assert_eq!(node.cause(pod), "needs 2.5 CPUs; the node has 7 allocatable, and other pods request 5");
@@ -392,7 +411,7 @@ mod whole_node {
         let pod = &burstable(json!({}));
         assert_eq!(base_node().play(&[pod, pod, pod]), ["", "", "OutOfcpu"]);
         assert_eq!(
-            unchecked(&base_node().state(), pod),
+            unchecked(&base_node().kubelet(), pod),
             ["the Node's allocatable, labels and taints, as there was no API server to ask"]
         );
     }
@@ -427,27 +446,19 @@ mod whole_node {
     fn the_kubelet_admits_a_request_for_a_device_it_lacks_and_the_scheduler_does_not() {
         let (node, pod) = (base_node().with_node(json!({})), &pod_of(&[], &[nics("app", 1)]));
         assert_eq!(node.judge(pod), "");
-        assert_eq!(why_unschedulable(&node.state(), pod).unwrap(), "the node has no example.com/nic");
+        assert_eq!(why_unschedulable(&node.kubelet(), pod).unwrap(), "the node has no example.com/nic");
     }
 }
 
-mod advice {
+mod replicas_and_warnings {
     use super::*;
 
     #[test]
-    fn the_largest_request_changes_one_thing_if_that_is_enough() {
-        assert_eq!(base_node().would_fit(&pod(6, "1Gi")), "app cpu=4");
-        assert_eq!(base_node().would_fit(&pod(2, "9Gi")), "app memory=8Gi");
-        assert_eq!(base_node().would_fit(&pod("1e12", "8Ei")), "app cpu=4, app memory=8Gi");
-        assert_eq!(base_node().running("all", cpus("1-7")).would_fit(&pod(2, "1Gi")), "");
-    }
-
-    #[test]
     fn replicas_fill_zone_after_zone() {
-        let forecast = forecast(&base_node().state(), &pod(2, "1Gi"), 5);
+        let forecast = forecast(&base_node().kubelet(), &pod(2, "1Gi"), 5);
         let zones: Vec<_> = forecast.admitted.iter().map(|containers| text::join(&containers[0].zones, ",")).collect();
         assert_eq!(zones, ["0", "1", "1"]);
-        assert!(matches!(forecast.stop, Some(Stop::Refused(refusal)) if refusal.reason == UNALIGNED));
+        assert!(matches!(forecast.stop, Some(Stop::Refused(refusal)) if refusal.reason == Reason::TopologyAffinity));
     }
 
     #[test]
@@ -500,45 +511,5 @@ mod advice {
             .set("topologyManagerPolicyOptions", json!({"prefer-closest-numa-nodes": "1"}));
         assert_eq!(gaps.judge(&pod(1, "1Gi")), "unknown");
         assert_eq!(Snapshot { kubelet_config: None, ..base_node() }.judge(&pod(1, "1Gi")), "unknown");
-    }
-}
-
-mod from_the_object {
-    use super::*;
-
-    fn judge(object: &Nrt, pod: &Candidate) -> String {
-        let Forecast { mut admitted, stop } = forecast(&NodeState::published(object, None), pod, 1);
-        summary(stop.map_or_else(|| Ok(admitted.remove(0)), Err))
-    }
-
-    #[test]
-    fn our_own_object_gives_the_verdict_without_cpu_numbers() {
-        let node = node_with_zones(&[0, 8]).with_nics(&[&[8]]).running("db", cpus("4"));
-        let object = nrt::render(&node, &Ledger::of(&node), &nrt::Options::default()).object;
-        assert_eq!(judge(&object, &pod_of(&[], &[with(container("app", 3, "1Gi"), NIC, 1)])), "cpu@8 nic@8 memory@8");
-        assert_eq!(judge(&object, &pod(4, "1Gi")), UNALIGNED);
-        assert!(
-            unchecked(&NodeState::published(&object, None), &pod(4, "1Gi")).iter().any(|rule| rule.contains("groups"))
-        );
-    }
-
-    #[test]
-    fn pinned_cpus_leave_less_for_a_pod_that_shares() {
-        let node = base_node().with_node(json!({})).running("db", cpus("4-7"));
-        let object = nrt::render(&node, &Ledger::of(&node), &nrt::Options::default()).object;
-        let state = NodeState::published(&object, node.node);
-        let admitted = ["2500m", "3500m"].map(|cpu| forecast(&state, &pod(cpu, "1Gi"), 1).stop.is_none());
-        assert_eq!(admitted, [true, false]);
-    }
-
-    #[test]
-    fn another_exporters_policy_is_read_from_the_old_field_and_never_assumed() {
-        let zone = |name: &str| json!({"name": name, "type": "Node", "resources": [{"name": "cpu", "capacity": 4, "allocatable": 4, "available": 3}]});
-        let object =
-            |policies: Value| parsed(json!({"topologyPolicies": policies, "zones": [zone("node-0"), zone("node-1")]}));
-        let pair = &pod_of(&[], &[container("a", 2, "1Gi"), container("b", 2, "1Gi")]);
-        assert_eq!(judge(&object(json!(["SingleNUMANodeContainerLevel"])), pair), "cpu@0 | cpu@1");
-        assert_eq!(judge(&object(json!(["SingleNUMANodePodLevel"])), pair), UNALIGNED);
-        assert_eq!(judge(&object(json!([])), pair), "unknown");
     }
 }

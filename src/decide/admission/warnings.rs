@@ -1,6 +1,6 @@
 //! What a verdict does not say: resources that are silently left unaligned, and rules that were not checked.
 
-use super::node::NodeState;
+use super::kubelet::{Kubelet, Origin};
 use super::{Placement, rules};
 use crate::base::text;
 use crate::base::units::{CPU, MEMORY, is_extended};
@@ -9,7 +9,7 @@ use crate::model::cluster::Container;
 use crate::model::kubelet::TopologyPolicy;
 
 /// Why a pod will not be aligned, though nothing fails. `placed` is empty unless it is admitted.
-pub(crate) fn warnings(node: &NodeState, pod: &Candidate, placed: &[Placement]) -> Vec<String> {
+pub(crate) fn warnings(kubelet: &Kubelet, pod: &Candidate, placed: &[Placement]) -> Vec<String> {
     let spec = &pod.spec;
     let mut warnings = Vec::new();
     if spec.has_pod_level_resources() {
@@ -20,12 +20,12 @@ pub(crate) fn warnings(node: &NodeState, pod: &Candidate, placed: &[Placement]) 
             spec.qos()
         ));
     } else {
-        if node.cpus.is_none() {
+        if kubelet.setup.cpus.is_none() {
             warnings
                 .push("the CPU manager is off (cpuManagerPolicy is not static), so it gets no exclusive CPUs".into());
         }
         for container in
-            spec.lasting_containers().filter(|container| node.cpus.is_some() && container.whole_cpus() == 0)
+            spec.lasting_containers().filter(|container| kubelet.setup.cpus.is_some() && container.whole_cpus() == 0)
         {
             let request = container.resources.request(CPU);
             warnings.push(format!(
@@ -33,19 +33,21 @@ pub(crate) fn warnings(node: &NodeState, pod: &Candidate, placed: &[Placement]) 
                 container.name
             ));
         }
-        if node.stock.memory.is_none() {
+        if kubelet.stock().memory.is_none() {
             warnings.push(
                 "the memory manager is off (memoryManagerPolicy is not Static), so its memory may lie in any zone"
                     .into(),
             );
         }
     }
-    if node.policy == TopologyPolicy::None && placed.iter().any(|container| !container.resources.is_empty()) {
+    if kubelet.rules().policy == Some(TopologyPolicy::None)
+        && placed.iter().any(|container| !container.resources.is_empty())
+    {
         warnings.push(
             "the topology manager is off (topologyManagerPolicy is none), so nothing aligns its resources".into(),
         );
     }
-    for container in placed.iter().filter(|_| node.policy == TopologyPolicy::BestEffort) {
+    for container in placed.iter().filter(|_| kubelet.setup.policy == TopologyPolicy::BestEffort) {
         if container.resources.values().any(|share| !share.zones.is_empty() && share.zones != container.zones) {
             warnings.push(format!(
                 "container {} does not get all its resources from the same zones, which best-effort allows",
@@ -54,18 +56,18 @@ pub(crate) fn warnings(node: &NodeState, pod: &Candidate, placed: &[Placement]) 
         }
     }
     for name in spec.requests().keys().filter(|name| is_extended(name)) {
-        if node.stock.devices.get(name).is_some_and(|devices| !devices.has_topology()) {
+        if kubelet.stock().devices.get(name).is_some_and(|devices| !devices.has_topology()) {
             warnings.push(format!("the plugin for {name} reports no topology, so these devices may be in any zone"));
         }
     }
-    if let Some(name) = rules::absent_resource(node, pod).filter(|_| node.object.is_some()) {
+    if let Some(name) = rules::absent_resource(kubelet, pod).filter(|_| kubelet.node.is_some()) {
         warnings.push(format!("the node has no {name}; the kubelet ignores the request, and the pod gets none"));
     }
     if !spec.resource_claims.is_empty() {
         let claims = text::join(spec.resource_claims.iter().map(|claim| &claim.name), ", ");
         warnings
             .push(format!("the topology manager ignores DRA claims, so the devices of {claims} may be in any zone"));
-    } else if node.has_claims {
+    } else if matches!(kubelet.setup.origin, Origin::Snapshot { has_claims: true, .. }) {
         warnings.push("other pods here have DRA claims; the topology manager ignores those, and so does fit".into());
     }
     warnings
@@ -83,7 +85,7 @@ fn why_not_guaranteed(container: &Container) -> Option<String> {
 }
 
 /// The rules that could still refuse this pod here, because their inputs are not known.
-pub(crate) fn unchecked(node: &NodeState, pod: &Candidate) -> Vec<String> {
+pub(crate) fn unchecked(kubelet: &Kubelet, pod: &Candidate) -> Vec<String> {
     let constraints = &pod.constraints;
     let of_the_pod = [
         (constraints.uses_host_ports, "whether its host ports are free"),
@@ -91,8 +93,15 @@ pub(crate) fn unchecked(node: &NodeState, pod: &Candidate) -> Vec<String> {
         (constraints.runtime_class_name.is_some() && pod.spec.overhead.is_empty(), "the overhead of its RuntimeClass"),
         (constraints.depends_on_other_pods(), "pod affinity and spread constraints, which are the scheduler's"),
     ];
-    let absent = rules::absent_resource(node, pod).filter(|_| node.object.is_none());
+    let absent = rules::absent_resource(kubelet, pod).filter(|_| kubelet.node.is_none());
     let absent = absent.map(|name| format!("whether the node has {name}, which is in none of its zones"));
     let of_the_pod = of_the_pod.into_iter().filter(|(applies, _)| *applies).map(|(_, rule)| rule.into());
-    node.unchecked.iter().cloned().chain(absent).chain(of_the_pod).collect()
+    let of_the_node: &[&str] = match &kubelet.setup.origin {
+        Origin::Snapshot { unchecked, .. } => unchecked,
+        Origin::Counts(coarse) if !coarse.counts_init_containers => {
+            &["policy options, which this exporter does not publish"]
+        }
+        Origin::Counts(_) | Origin::Object => &[],
+    };
+    of_the_node.iter().map(ToString::to_string).chain(absent).chain(of_the_pod).collect()
 }

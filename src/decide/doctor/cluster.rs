@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use super::{Clues, Finding, PodFacts, SchedulerCache, policy_finding, uncounted_claims};
 use crate::base::units::{CPU, MEMORY};
 use crate::model::cluster::{Node, Pod};
+use crate::model::kubelet::TopologyPolicy;
 use crate::model::nrt::{Nrt, names};
 
 /// In a fix these stand for the node concerned and its agent's pod, so that the findings of many nodes are equal.
@@ -151,7 +152,7 @@ fn usability(object: &Nrt, scheduler: SchedulerCache) -> Vec<Finding> {
     let zones: Vec<_> = object.numa_zones().collect();
     let mut findings = Vec::new();
     findings.extend(match object.policy() {
-        Some(policy) => policy_finding(policy, zones.len()),
+        Some(policy) => policy_finding(policy.name(), zones.len()),
         None => Some(Finding::warning(
             "policy",
             "the object names no topology policy, so the scheduler does not filter here",
@@ -164,7 +165,11 @@ fn usability(object: &Nrt, scheduler: SchedulerCache) -> Vec<Finding> {
         findings.push(Finding::problem("zones", message, "Publish with numawatch, which numbers zones by rank"));
     }
     let is_unlisted = |name: &&str| zones.iter().all(|zone| zone.counts(name).is_none());
-    for name in [CPU, MEMORY].into_iter().filter(is_unlisted).filter(|_| object.policy() == Some("single-numa-node")) {
+    for name in [CPU, MEMORY]
+        .into_iter()
+        .filter(is_unlisted)
+        .filter(|_| object.policy() == Some(TopologyPolicy::SingleNumaNode))
+    {
         findings.push(Finding::warning(
             "zones",
             format!("no zone lists {name}, so NodeResourceTopologyMatch turns away every pod that requests it"),

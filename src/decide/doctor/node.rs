@@ -29,7 +29,7 @@ pub(crate) fn diagnose(snapshot: &Snapshot, ledger: &Ledger) -> Vec<Finding> {
         let fine = || Finding::ok("policy", format!("{policy}, with {scope} scope"));
         findings.push(policy_finding(policy, ledger.zones.len()).unwrap_or_else(fine));
     }
-    if snapshot.checkpoints.is_some() {
+    if !snapshot.lacks_a_checkpoint() {
         findings.push(Finding::ok("checkpoints", "the managers' checkpoints are readable"));
     }
     findings.extend(ledger.findings.iter().filter_map(from_ledger));
@@ -109,12 +109,12 @@ impl Manager<'_> {
     }
 }
 
-fn from_ledger(finding: &ledger::Finding) -> Option<Finding> {
-    use ledger::Finding::*;
+fn from_ledger(finding: &ledger::Discrepancy) -> Option<Finding> {
+    use ledger::Discrepancy::*;
     let (status, check, fix) = match finding {
         // The check of the cluster connection says so.
         NoApiPods => return None,
-        NoCheckpoints => (Status::Warning, "checkpoints", ""),
+        NoCheckpoints | DamagedCheckpoint(_) => (Status::Warning, "checkpoints", ""),
         NoKubeletConfig => (Status::Problem, "policy", ""),
         UnknownCpus(_) | UnknownMemory(_) | Shrunk { .. } => (Status::Warning, "machine", ""),
         UnknownNode { .. } => {

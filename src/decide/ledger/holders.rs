@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::model::cluster::{Container, Pod};
-use crate::model::kubelet::{ListedPod, PodName, Resources};
+use super::unlisted::{self, Unlisted};
+use crate::base::units::is_memory;
+use crate::model::cluster::{Container, Phase, Pod};
+use crate::model::kubelet::{ListedPod, Manager, PodName, Resources};
 use crate::model::snapshot::Snapshot;
 
 /// One pod's checkpoint entries, by container name.
@@ -23,6 +25,8 @@ pub(crate) struct Holder {
     pub containers: Vec<Holding>,
     /// What the pod holds as a whole, its containers' share included.
     pub pod_level: Resources,
+    /// What its init containers may hold, where a checkpoint is lost.
+    pub unlisted: Vec<Unlisted>,
     /// `List` shows it without a device that it asks for.
     lacks_device: bool,
 }
@@ -80,6 +84,8 @@ impl Holder {
             None => true,
             // `List` takes the active pods and then frees the devices of all others, so it can show a leaving pod without its own.
             Some(object) if object.is_being_deleted() || self.is_live() && self.lacks_device => true,
+            // Only the pod's phase will tell that its init containers have given this back.
+            Some(_) if self.unlisted.iter().any(|unlisted| is_memory(&unlisted.resource)) => true,
             // The memory manager trims an init container's block only after it has recorded the next container's.
             Some(object) => {
                 self.standing == Standing::Finished
@@ -109,7 +115,7 @@ pub(super) fn identify(snapshot: &Snapshot) -> Vec<Holder> {
         let (object, own) = objects.peek().filter(|(pod, _)| pod.cmp_name(&listed.pod).is_eq()).copied().unzip();
         let own = own.flatten();
         // A manager grants before it saves, so for a moment a dead pod's entry can name what a new pod was just given.
-        if !object.is_some_and(|object| is_being_admitted(snapshot, object, listed))
+        if !object.is_some_and(|object| is_being_admitted(snapshot, object, listed, own))
             && !own.is_some_and(|own| explains(own, listed))
             && let Some((&uid, &found)) = unclaimed.iter().find(|(_, entries)| explains(entries, listed))
         {
@@ -156,11 +162,12 @@ fn holder(
     }
     let standing = match object {
         Some(object) if object.is_finished() => Standing::Finished,
-        Some(object) if is_being_admitted(snapshot, object, listed) => Standing::Admitting,
+        Some(object) if is_being_admitted(snapshot, object, listed, entries) => Standing::Admitting,
         _ => Standing::Live,
     };
-    Holder {
+    let mut holder = Holder {
         listed: listed.clone(),
+        unlisted: Vec::new(),
         object: object.cloned(),
         matched_uid: matched_uid.map(str::to_owned),
         standing,
@@ -169,15 +176,37 @@ fn holder(
         lacks_device: !snapshot.allocatable.devices.is_empty()
             && object
                 .is_some_and(|object| any_shown(object, listed, |asks, given| lacks_device(snapshot, asks, given))),
-    }
+    };
+    holder.unlisted = unlisted::of(snapshot, &holder);
+    holder
 }
 
-fn is_being_admitted(snapshot: &Snapshot, object: &Pod, listed: &ListedPod) -> bool {
-    if object.is_acknowledged() {
+fn is_being_admitted(snapshot: &Snapshot, object: &Pod, listed: &ListedPod, entries: Option<&Entries>) -> bool {
+    if object.status.phase != Phase::Pending {
         return false;
     }
     let can_be_pinned = snapshot.rules().pins(object.qos(), &object.spec);
+    if object.is_acknowledged() {
+        // The status may be from before a reboot, after which the kubelet judges each pod anew. But a pod that came
+        // before its device's plugin goes without the device until it starts, and holds the rest meanwhile.
+        let holds_nothing = listed.containers.iter().all(|container| container.resources.is_empty());
+        return any_shown(object, listed, |asks, given| {
+            can_be_pinned && lacks_pins(snapshot, asks, given) || holds_nothing && lacks_device(snapshot, asks, given)
+        });
+    }
     any_shown(object, listed, |asks, given| lacks_something(snapshot, asks, can_be_pinned, given))
+        || entries.is_some_and(|entries| awaits_an_init_container(snapshot, object, can_be_pinned, entries))
+}
+
+/// `List` cannot show this if the containers that it has ask for nothing. Memory is left out: it is given back early.
+fn awaits_an_init_container(snapshot: &Snapshot, object: &Pod, can_be_pinned: bool, entries: &Entries) -> bool {
+    let nothing = Resources::default();
+    let pins_cpus = can_be_pinned && snapshot.pins_cpus() && !snapshot.lacks_checkpoint(Manager::Cpu);
+    object.spec.init_containers.iter().filter(|container| !container.is_sidecar()).any(|container| {
+        let given = entries.get(&container.name).unwrap_or(&nothing);
+        pins_cpus && container.whole_cpus() > 0 && given.cpus.is_empty()
+            || !snapshot.lacks_checkpoint(Manager::Devices) && lacks_device(snapshot, container, given)
+    })
 }
 
 /// Tests each container that `List` should show, with what it shows for it.
@@ -196,9 +225,12 @@ pub(super) fn lacks_something(
     can_be_pinned: bool,
     given: &Resources,
 ) -> bool {
-    let lacks_cpus = || snapshot.pins_cpus() && container.whole_cpus() > 0 && given.cpus.is_empty();
-    let lacks_memory = || snapshot.pins_memory() && given.memory.is_empty();
-    can_be_pinned && (lacks_cpus() || lacks_memory()) || lacks_device(snapshot, container, given)
+    can_be_pinned && lacks_pins(snapshot, container, given) || lacks_device(snapshot, container, given)
+}
+
+fn lacks_pins(snapshot: &Snapshot, container: &Container, given: &Resources) -> bool {
+    snapshot.pins_cpus() && container.whole_cpus() > 0 && given.cpus.is_empty()
+        || snapshot.pins_memory() && given.memory.is_empty()
 }
 
 fn lacks_device(snapshot: &Snapshot, container: &Container, given: &Resources) -> bool {

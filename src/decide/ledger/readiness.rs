@@ -116,13 +116,12 @@ fn without_api(
         let holding = before.filter(|listed| listed.containers.iter().any(|container| !container.resources.is_empty()));
         none_missing(snapshot, holding.map(|listed| listed.pod.clone()))?;
     }
-    // A kubelet that knows its pods drops a dead pod's CPUs within 10 s. Static pods, whose UIDs are
-    // hashes with no dash, prove nothing: it lists them before it hears from the API server.
+    // A kubelet that knows its pods drops a dead pod's CPUs within 10 s. Static pods prove
+    // nothing: it lists them before it hears from the API server.
     let entries = snapshot.checkpoints.iter().flat_map(|checkpoints| &checkpoints.pods);
     let mut with_cpus = entries.filter(|(_, held)| held.values().any(|held| !held.cpus.is_empty())).map(|(uid, _)| uid);
-    let is_static = |uid: &str| uid.len() == 32 && !uid.contains('-');
-    let none_listed = ledger.holders.iter().filter_map(Holder::uid).all(is_static);
-    if none_listed && with_cpus.any(|uid| !is_static(uid)) && (is_empty || connected_for < LONG_PATIENCE) {
+    let none_listed = ledger.holders.iter().filter_map(Holder::uid).all(Pod::is_static_uid);
+    if none_listed && with_cpus.any(|uid| !Pod::is_static_uid(uid)) && (is_empty || connected_for < LONG_PATIENCE) {
         return Err(NotReady::HoldersMissing);
     }
     Ok(())

@@ -82,7 +82,7 @@ fn what_an_init_container_took_stays_taken() {
 fn without_the_api_a_pod_is_matched_to_its_checkpoint_by_what_it_holds() {
     let node = Snapshot { pods: None, ..after_a_big_init_container() };
     assert_eq!(available(&node, CPU), [3, 0]);
-    assert_eq!(Ledger::of(&node).findings, [Finding::NoApiPods].into());
+    assert_eq!(Ledger::of(&node).findings, [Discrepancy::NoApiPods].into());
 }
 
 #[test]
@@ -148,13 +148,13 @@ fn a_device_on_no_node_or_an_unknown_one_is_in_no_zone() {
         base_node().offering_device(GPU, "a", &[]).offering_device(GPU, "b", &[7]).offering_device(GPU, "c", &[7]);
     let node = node.offering_device(GPU, "d", &[1]);
     assert_eq!(figures(&node, GPU), [[1, 1, 1]]);
-    assert_eq!(Ledger::of(&node).findings, [Finding::UnknownNode { resource: GPU.into(), node: NodeId(7) }].into());
+    assert_eq!(Ledger::of(&node).findings, [Discrepancy::UnknownNode { resource: GPU.into(), node: NodeId(7) }].into());
 }
 
 #[test]
 fn memory_of_a_kind_that_no_zone_has_is_not_dropped_in_silence() {
     let node = base_node().running("a", nothing().with_memory("MEMORY", GI, &[0]));
-    assert_eq!(Ledger::of(&node).findings, [Finding::UnknownMemory("MEMORY".into())].into());
+    assert_eq!(Ledger::of(&node).findings, [Discrepancy::UnknownMemory("MEMORY".into())].into());
 }
 
 #[test]
@@ -188,7 +188,7 @@ fn hugepages_are_bytes_and_an_empty_size_has_no_row() {
 fn hugepages_given_back_since_the_kubelet_started_are_not_offered() {
     assert_eq!(figures(&with_hugepages(256), "hugepages-2Mi"), [[GI / 2; 3]]);
     assert_eq!(figures(&with_hugepages(0), "hugepages-2Mi"), [[0; 3]]);
-    assert!(matches!(Ledger::of(&with_hugepages(0)).findings.first(), Some(Finding::Shrunk { .. })));
+    assert!(matches!(Ledger::of(&with_hugepages(0)).findings.first(), Some(Discrepancy::Shrunk { .. })));
 }
 
 #[test]
@@ -196,7 +196,7 @@ fn cpus_taken_offline_are_not_offered() {
     let mut node = base_node();
     Arc::make_mut(&mut node.machine).nodes.get_mut(&NodeId(1)).unwrap().cpus = cpus("4-5").cpus;
     assert_eq!(figures(&node, CPU)[1], [2, 2, 2]);
-    assert_eq!(Ledger::of(&node).findings, [Finding::UnknownCpus(cpus("6-7").cpus)].into());
+    assert_eq!(Ledger::of(&node).findings, [Discrepancy::UnknownCpus(cpus("6-7").cpus)].into());
 }
 
 #[test]

@@ -1,72 +1,91 @@
 //! Each zone's capacity, allocatable and available amounts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use super::Tallies;
+use super::devices::Devices;
+use super::unlisted::Unlisted;
 use crate::base::units::{CPU, CpuSet, MEMORY, NodeId};
-use crate::model::kubelet::{MemoryBlock, Resources};
 use crate::model::machine::NumaNode;
+use crate::model::managers::ZoneMemory;
 use crate::model::nrt::Counts;
 use crate::model::snapshot::Snapshot;
+use crate::model::zone::Mask;
 
-/// The same three figures as sets of IDs, each within the one before it.
+/// The same three figures as sets of CPUs, each within the one before it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Pool<Ids> {
-    pub capacity: Ids,
-    pub allocatable: Ids,
-    pub available: Ids,
+pub(crate) struct Pool {
+    pub capacity: CpuSet,
+    pub allocatable: CpuSet,
+    pub available: CpuSet,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Zone {
     pub id: NodeId,
-    pub cpus: Pool<CpuSet>,
+    pub cpus: Pool,
     /// `memory` and each hugepage size, in bytes. A size that is unknown has no entry.
     pub memory: BTreeMap<String, Counts>,
-    pub devices: BTreeMap<String, Pool<BTreeSet<String>>>,
-}
-
-impl<Ids> Pool<Ids> {
-    fn counts(&self, len: fn(&Ids) -> usize) -> Counts {
-        let count = |ids| len(ids) as u64;
-        Counts {
-            capacity: count(&self.capacity),
-            allocatable: count(&self.allocatable),
-            available: count(&self.available),
-        }
-    }
+    pub devices: BTreeMap<String, Counts>,
+    /// How many of the available CPUs init containers may hold, where no checkpoint says which.
+    unlisted_cpus: u64,
 }
 
 impl Zone {
     /// Every resource: CPUs, memory, hugepages, then devices.
     pub(crate) fn counts(&self) -> impl Iterator<Item = (&str, Counts)> {
+        let cpus = Counts {
+            capacity: self.cpus.capacity.len() as u64,
+            allocatable: self.cpus.allocatable.len() as u64,
+            available: (self.cpus.available.len() as u64).saturating_sub(self.unlisted_cpus),
+        };
         let hugepages = self.memory.iter().filter(|(name, _)| *name != MEMORY);
-        let memory = self
-            .memory
-            .get_key_value(MEMORY)
-            .into_iter()
-            .chain(hugepages)
-            .map(|(name, counts)| (name.as_str(), *counts));
-        let devices = self.devices.iter().map(|(name, pool)| (name.as_str(), pool.counts(BTreeSet::len)));
-        std::iter::once((CPU, self.cpus.counts(CpuSet::len))).chain(memory).chain(devices)
+        let others = self.memory.get_key_value(MEMORY).into_iter().chain(hugepages).chain(&self.devices);
+        std::iter::once((CPU, cpus)).chain(others.map(|(name, counts)| (name.as_str(), *counts)))
     }
 }
 
-pub(super) fn account(snapshot: &Snapshot, held: &Resources) -> Vec<Zone> {
+/// With all memory still free.
+pub(super) fn account(snapshot: &Snapshot, held: &CpuSet, devices: &Devices) -> Vec<Zone> {
     let zone = |(&id, node): (&NodeId, &NumaNode)| Zone {
         id,
-        cpus: cpus(snapshot, node, &held.cpus),
+        cpus: cpus(snapshot, node, held),
         memory: idle_memory(snapshot, id, node),
-        devices: devices(&snapshot.allocatable, held, id),
+        devices: devices_on(id, devices),
+        unlisted_cpus: 0,
     };
-    let mut zones: Vec<Zone> = snapshot.machine.nodes.iter().map(zone).collect();
-    // A block on one zone can lie nowhere else, so those go first.
-    let mut blocks: Vec<&MemoryBlock> = held.memory.iter().collect();
-    blocks.sort_by_key(|block| (block.nodes.len(), &block.nodes));
-    blocks.into_iter().for_each(|block| charge(&mut zones, block));
-    zones
+    snapshot.machine.nodes.iter().map(zone).collect()
 }
 
-fn cpus(snapshot: &Snapshot, node: &NumaNode, held: &CpuSet) -> Pool<CpuSet> {
+pub(super) fn idle(zones: &[Zone]) -> Vec<ZoneMemory> {
+    let allocatable =
+        |zone: &Zone| zone.memory.iter().map(|(name, counts)| (name.clone(), counts.allocatable)).collect();
+    zones
+        .iter()
+        .take(Mask::MAX_ZONES)
+        .map(|zone| ZoneMemory { allocatable: allocatable(zone), ..ZoneMemory::default() })
+        .collect()
+}
+
+pub(super) fn deduct<'a>(zones: &mut [Zone], tallies: &Tallies, unlisted: impl Iterator<Item = &'a Unlisted>) {
+    for (rank, zone) in zones.iter_mut().enumerate() {
+        for (name, counts) in &mut zone.memory {
+            counts.available = counts.allocatable.saturating_sub(tallies.held(name, rank));
+        }
+    }
+    for Unlisted { resource, zones: somewhere, at_most } in unlisted {
+        for rank in somewhere.iter() {
+            let zone = &mut zones[rank];
+            match zone.memory.get_mut(resource).or(zone.devices.get_mut(resource)) {
+                Some(counts) => counts.available = counts.available.saturating_sub(*at_most),
+                None if resource == CPU => zone.unlisted_cpus = zone.unlisted_cpus.saturating_add(*at_most),
+                None => {}
+            }
+        }
+    }
+}
+
+fn cpus(snapshot: &Snapshot, node: &NumaNode, held: &CpuSet) -> Pool {
     let allocatable = match &snapshot.kubelet_config {
         _ if snapshot.pins_cpus() => &node.cpus & &snapshot.allocatable.cpus,
         Some(config) => &node.cpus - &config.reserved_system_cpus,
@@ -104,31 +123,15 @@ fn idle_memory(snapshot: &Snapshot, id: NodeId, node: &NumaNode) -> BTreeMap<Str
     capacities.into_iter().map(counts).collect()
 }
 
-/// Drains the block's zones in ascending order, as the memory manager does.
-fn charge(zones: &mut [Zone], block: &MemoryBlock) {
-    let mut unpaid = block.bytes;
-    for zone in zones.iter_mut().filter(|zone| block.nodes.contains(&zone.id)) {
-        if let Some(counts) = zone.memory.get_mut(&block.resource) {
-            let paid = unpaid.min(counts.available);
-            counts.available -= paid;
-            unpaid -= paid;
+/// A device on several zones counts in each.
+fn devices_on(zone: NodeId, devices: &Devices) -> BTreeMap<String, Counts> {
+    let mut sums = BTreeMap::<String, Counts>::new();
+    for (name, places) in devices {
+        for (_, counts) in places.iter().filter(|(nodes, _)| nodes.as_ref().is_some_and(|nodes| nodes.contains(&zone)))
+        {
+            let sum = sums.entry(name.clone()).or_default();
+            *sum = sum.plus(*counts);
         }
     }
-}
-
-/// A device that turns unhealthy while in use leaves the allocatable reply, and is still there.
-fn devices(healthy: &Resources, held: &Resources, zone: NodeId) -> BTreeMap<String, Pool<BTreeSet<String>>> {
-    let mut pools: BTreeMap<String, Pool<BTreeSet<String>>> = BTreeMap::new();
-    for (name, id, _) in healthy.each_device().filter(|(_, _, nodes)| nodes.contains(&zone)) {
-        let pool = pools.entry(name.clone()).or_default();
-        pool.capacity.insert(id.clone());
-        pool.allocatable.insert(id.clone());
-        if !held.devices.get(name).is_some_and(|ids| ids.contains_key(id)) {
-            pool.available.insert(id.clone());
-        }
-    }
-    for (name, id, _) in held.each_device().filter(|(_, _, nodes)| nodes.contains(&zone)) {
-        pools.entry(name.clone()).or_default().capacity.insert(id.clone());
-    }
-    pools
+    sums
 }

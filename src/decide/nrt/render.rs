@@ -11,6 +11,7 @@ use crate::model::cluster::Metadata;
 use crate::model::kubelet::{PodName, TopologyPolicy};
 use crate::model::nrt::{Attribute, Cost, Counts, FingerprintMethod, MAX_ZONES, Nrt, Resource, Zone, names};
 use crate::model::snapshot::Snapshot;
+use crate::model::zone::ZoneName;
 
 /// What the operator chose about the object.
 #[derive(Clone, Debug)]
@@ -24,6 +25,8 @@ pub(crate) struct Options {
     pub fingerprint: Option<FingerprintMethod>,
     /// Whether the fingerprint comes with each container's zone.
     pub placement: bool,
+    /// Whether the object carries the managers' state. That counts every pod, whatever else is chosen here.
+    pub managers: bool,
     /// Leave memory and hugepages out while the memory manager is off.
     pub omit_unmanaged_memory: bool,
 }
@@ -36,6 +39,7 @@ impl Default for Options {
             hidden_pods: Vec::new(),
             fingerprint: Some(FingerprintMethod::default()),
             placement: true,
+            managers: true,
             omit_unmanaged_memory: false,
         }
     }
@@ -85,7 +89,6 @@ pub(crate) fn render(snapshot: &Snapshot, ledger: &Ledger, options: &Options) ->
     let narrowed = (!counts_all).then(|| Ledger::counting(snapshot, |pod| options.counts(pod)));
     let accounts = &narrowed.as_ref().unwrap_or(ledger).zones;
     let accounts = &accounts[..accounts.len().min(MAX_ZONES)];
-    // Zones are named by rank, since the scheduler uses the number in a name as a position.
     let ranks: BTreeMap<NodeId, usize> = accounts.iter().enumerate().map(|(rank, zone)| (zone.id, rank)).collect();
     let mut object = Nrt {
         api_version: Nrt::API_VERSION.into(),
@@ -116,11 +119,14 @@ pub(crate) fn render(snapshot: &Snapshot, ledger: &Ledger, options: &Options) ->
         }
     }
     object.attributes.extend(kubelet_attributes(snapshot));
+    if options.managers {
+        object.attributes.push(Attribute::new(names::MANAGERS, ledger.manager_state(snapshot).encode()));
+    }
     Rendered { object, fingerprinted }
 }
 
 fn zone(snapshot: &Snapshot, account: &ledger::Zone, ranks: &BTreeMap<NodeId, usize>, options: &Options) -> Zone {
-    let zone_name = |rank: &usize| format!("node-{rank}");
+    let zone_name = |rank: &usize| ZoneName(*rank).to_string();
     let is_left_out = |name: &str| {
         options.omit_unmanaged_memory && is_memory(name) && !snapshot.pins_memory()
             || options

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::base::units::{CPU, MEMORY};
-use crate::decide::ledger::{Finding, Ledger};
+use crate::decide::ledger::{Discrepancy, Ledger};
 use crate::model::cluster::Phase;
 use crate::model::kubelet::PodName;
 use crate::model::nrt::{FingerprintMethod, Nrt, Zone, names};
@@ -104,7 +104,7 @@ fn zones_are_in_numeric_order_and_stop_at_64() {
     let object = object(&node);
     assert!(object.zones.iter().map(|zone| zone.name.clone()).eq((0..64).map(|rank| format!("node-{rank}"))));
     assert_eq!(object.zones[0].costs.len(), 64);
-    assert_eq!(Ledger::of(&node).findings, [Finding::TooManyZones(70)].into());
+    assert_eq!(Ledger::of(&node).findings, [Discrepancy::TooManyZones(70)].into());
 }
 
 #[test]
@@ -129,7 +129,8 @@ fn an_idle_node_has_the_empty_fingerprint_and_every_attribute() {
         "cpuManagerPolicy static",
         "memoryManagerPolicy Static",
     ];
-    assert_eq!(attributes, expected);
+    assert_eq!(attributes[..expected.len()], expected);
+    assert_eq!(Vec::from_iter(object.attributes[expected.len()..].iter().map(|each| &each.name)), [names::MANAGERS]);
     assert_eq!(object.metadata.annotations[names::FINGERPRINT_ANNOTATION], "pfp0v001ef46db3751d8e999");
 }
 

@@ -151,6 +151,11 @@ impl Pod {
         self.status.qos_class.unwrap_or_else(|| self.spec.qos())
     }
 
+    /// The kubelet's UID for a static pod is a hash, with no dash.
+    pub(crate) fn is_static_uid(uid: &str) -> bool {
+        uid.len() == 32 && !uid.contains('-')
+    }
+
     pub(crate) fn is_mirror(&self) -> bool {
         self.metadata.annotations.contains_key(MIRROR)
     }

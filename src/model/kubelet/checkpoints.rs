@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Resources;
 use crate::base::input::is_default;
-use crate::base::units::NodeId;
+use crate::base::units::{CPU, NodeId, is_memory};
 
 /// The three checkpoints as one. Entries outlive their pods, so one counts only if its pod is live.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,4 +27,26 @@ pub(crate) struct Checkpoints {
     /// The healthy device IDs of each resource when the checkpoint was last written.
     #[serde(skip_serializing_if = "is_default")]
     pub registered_devices: BTreeMap<String, BTreeSet<String>>,
+    /// Why a manager's file could not be parsed. Nothing else here is from that file.
+    #[serde(skip_serializing_if = "is_default")]
+    pub damaged: BTreeMap<Manager, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Manager {
+    Cpu,
+    Memory,
+    Devices,
+}
+
+impl Manager {
+    /// The one that would hand this resource out.
+    pub(crate) fn of(resource: &str) -> Self {
+        match resource {
+            CPU => Self::Cpu,
+            _ if is_memory(resource) => Self::Memory,
+            _ => Self::Devices,
+        }
+    }
 }

@@ -84,6 +84,7 @@ impl Duties {
         settings.config_locator.configz.token_file.clone_from(&self.kubelet_token_file);
         // NFD keeps attributes that it does not know, so ours would turn false once it took the object back.
         settings.object.placement = self.peer != Peer::Nfd;
+        settings.object.managers = self.peer != Peer::Nfd;
         if let Some(file) = &self.notify_file {
             create_notify_file(file).with_context(|| format!("--notify-file: cannot use {}", file.display()))?;
             settings.notify_file = Some(file.clone());

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Zone;
+use super::devices::Devices;
 use crate::base::text;
 use crate::base::units::{CpuSet, NodeId};
 use crate::model::kubelet::Resources;
@@ -11,12 +12,17 @@ use crate::model::snapshot::Snapshot;
 
 /// Something that makes the figures less than they could be. None stops a publication.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
-pub(crate) enum Finding {
+pub(crate) enum Discrepancy {
     #[error(
-        "the kubelet's checkpoints cannot be read, so what init containers hold is shown as free. \
+        "the kubelet's checkpoints cannot be read, so what init containers hold is not known exactly. \
          Point --kubelet-dir at the kubelet's folder, and run as root"
     )]
     NoCheckpoints,
+    #[error(
+        "{0}; going on without it, so what init containers hold is not known exactly, and as much as they may hold is shown as taken. \
+         The kubelet writes it anew with the next pod that it admits"
+    )]
+    DamagedCheckpoint(String),
     #[error(
         "the API server's pods are unknown, so finished and half-admitted pods count as the kubelet lists them. \
          Pass --kubeconfig, with the right to list and watch pods"
@@ -46,34 +52,41 @@ pub(crate) enum Finding {
     TooManyZones(usize),
 }
 
-pub(super) fn examine(snapshot: &Snapshot, zones: &[Zone], held: &Resources) -> BTreeSet<Finding> {
+pub(super) fn examine(
+    snapshot: &Snapshot,
+    zones: &[Zone],
+    held: &Resources,
+    devices: &Devices,
+) -> BTreeSet<Discrepancy> {
     let unknown_cpus = zones.iter().fold(snapshot.allocatable.cpus.clone(), |rest, zone| &rest - &zone.cpus.capacity);
-    let mut findings: BTreeSet<Finding> = [
-        snapshot.checkpoints.is_none().then_some(Finding::NoCheckpoints),
-        snapshot.pods.is_none().then_some(Finding::NoApiPods),
-        snapshot.kubelet_config.is_none().then_some(Finding::NoKubeletConfig),
-        (!unknown_cpus.is_empty()).then_some(Finding::UnknownCpus(unknown_cpus)),
-        (zones.len() > MAX_ZONES).then_some(Finding::TooManyZones(zones.len())),
+    let mut findings: BTreeSet<Discrepancy> = [
+        snapshot.checkpoints.is_none().then_some(Discrepancy::NoCheckpoints),
+        snapshot.pods.is_none().then_some(Discrepancy::NoApiPods),
+        snapshot.kubelet_config.is_none().then_some(Discrepancy::NoKubeletConfig),
+        (!unknown_cpus.is_empty()).then_some(Discrepancy::UnknownCpus(unknown_cpus)),
+        (zones.len() > MAX_ZONES).then_some(Discrepancy::TooManyZones(zones.len())),
     ]
     .into_iter()
     .flatten()
     .collect();
 
-    let devices = snapshot.allocatable.each_device().chain(held.each_device()).map(|(name, _, nodes)| (name, nodes));
+    let damaged = snapshot.checkpoints.iter().flat_map(|checkpoints| checkpoints.damaged.values());
+    findings.extend(damaged.cloned().map(Discrepancy::DamagedCheckpoint));
+    let devices = devices.iter().flat_map(|(name, places)| places.keys().flatten().map(move |nodes| (name, nodes)));
     for (resource, nodes) in
         devices.chain(snapshot.allocatable.memory.iter().map(|block| (&block.resource, &block.nodes)))
     {
         let unknown = nodes.iter().filter(|node| !snapshot.machine.nodes.contains_key(node));
-        findings.extend(unknown.map(|&node| Finding::UnknownNode { resource: resource.clone(), node }));
+        findings.extend(unknown.map(|&node| Discrepancy::UnknownNode { resource: resource.clone(), node }));
     }
     let unknown =
         held.memory.iter().filter(|block| !zones.iter().any(|zone| zone.memory.contains_key(&block.resource)));
-    findings.extend(unknown.map(|block| Finding::UnknownMemory(block.resource.clone())));
+    findings.extend(unknown.map(|block| Discrepancy::UnknownMemory(block.resource.clone())));
     for block in &snapshot.allocatable.memory {
         for zone in zones.iter().filter(|zone| block.nodes.contains(&zone.id)) {
             if let Some(counts) = zone.memory.get(&block.resource).filter(|counts| counts.capacity < block.bytes) {
                 let resource = block.resource.clone();
-                findings.insert(Finding::Shrunk {
+                findings.insert(Discrepancy::Shrunk {
                     resource,
                     node: zone.id,
                     offered: block.bytes,
