@@ -48,22 +48,6 @@ pub(crate) fn from_value<T: DeserializeOwned>(path: &Path, value: Value) -> Resu
     serde_path_to_error::deserialize(value).map_err(|error| InputError::malformed(path, error))
 }
 
-/// How all YAML is parsed. The parser's own budget bounds nesting (64 levels) and alias expansion.
-pub(crate) fn yaml_options() -> serde_saphyr::Options {
-    serde_saphyr::options! { with_snippet: false, emit_comments: false, strict_booleans: true }
-}
-
-/// The documents of a YAML or JSON text, without the empty ones.
-pub(crate) fn parse_documents(path: &Path, text: &str) -> Result<Vec<Value>, InputError> {
-    if let Ok(document @ Value::Object(_)) = serde_json::from_str(text) {
-        return Ok(vec![document]);
-    }
-    let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, yaml_options()).map_err(|error| {
-        InputError::malformed(path, error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
-    })?;
-    Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
-}
-
 /// Maps merge; anything else, `null` included, replaces what was there.
 pub(crate) fn overlay(base: &mut Value, top: Value) {
     match (base, top) {
@@ -76,11 +60,15 @@ pub(crate) fn overlay(base: &mut Value, top: Value) {
     }
 }
 
-/// After [`overlay`], this completes a JSON merge patch.
+/// Removes the keys that have no value, at any depth. After [`overlay`], this completes a JSON merge patch.
 pub(crate) fn drop_nulls(value: &mut Value) {
-    if let Value::Object(keys) = value {
-        keys.retain(|_, value| !value.is_null());
-        keys.values_mut().for_each(drop_nulls);
+    match value {
+        Value::Object(keys) => {
+            keys.retain(|_, value| !value.is_null());
+            keys.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
     }
 }
 

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::args::ClusterArgs;
 use super::output::Format;
 use super::table::{Cell, Table, Terminal};
+use crate::base::documents;
 use crate::base::input::{self, InputError, MIB};
 use crate::base::{text, units};
 use crate::decide::diff::{self, Difference};
@@ -36,7 +37,7 @@ pub(super) async fn published(file: Option<&Path>, cluster: &ClusterArgs, node_n
 /// One object whatever its name, or the node's out of several, as `kubectl get` prints them.
 fn from_file(file: &Path, node_name: &str) -> Result<Nrt, InputError> {
     let mut objects = Vec::new();
-    for mut document in input::parse_documents(file, &files::read_text(file, FILE_LIMIT)?)? {
+    for mut document in documents::all(file, &files::read_text(file, FILE_LIMIT)?)? {
         match document.get_mut("items").map(Value::take) {
             Some(Value::Array(items)) => objects.extend(items),
             _ => objects.push(document),

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::base::input::{InputError, MIB, overlay, parse_documents};
+use crate::base::documents;
+use crate::base::input::{InputError, MIB, overlay};
 
 /// The limit for a configuration file: ours, the kubelet's or a peer's.
 pub(crate) const CONFIG_LIMIT: usize = MIB;
@@ -35,33 +36,37 @@ pub(crate) fn read_text(path: &Path, limit: usize) -> Result<String, InputError>
     if bytes.len() > limit {
         return Err(InputError::TooLarge { path: path.to_owned(), limit });
     }
-    decode(bytes).ok_or_else(|| InputError::malformed(path, "this is not text; save it as UTF-8"))
-}
-
-/// UTF-16 is what PowerShell's `>` writes.
-fn decode(bytes: Vec<u8>) -> Option<String> {
-    let utf16 = |body: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = body.as_chunks();
-        char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok().filter(|_| odd.is_empty())
-    };
-    match bytes.as_slice() {
-        [0xFF, 0xFE, body @ ..] => utf16(body, u16::from_le_bytes),
-        [0xFE, 0xFF, body @ ..] => utf16(body, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, body @ ..] => String::from_utf8(body.to_vec()).ok(),
-        _ => String::from_utf8(bytes).ok(),
+    // It follows a byte order mark, such as that of the UTF-16 which PowerShell's `>` writes.
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(InputError::malformed(path, "this is not text; save it as UTF-8")),
     }
 }
 
-/// A configuration file's keys. Later documents of the file are merged over earlier ones.
+/// The keys of our own configuration file. Later documents are merged over earlier ones.
+///
+/// This is YAML 1.2, where `off` is a word, and a repeated key is a mistake.
 pub(crate) fn read_config(path: &Path) -> Result<Value, InputError> {
-    let mut merged = Value::Object(serde_json::Map::new());
-    for document in parse_documents(path, &read_text(path, CONFIG_LIMIT)?)? {
-        if !document.is_object() {
-            return Err(InputError::malformed(path, "expected lines of the form `key: value`"));
-        }
-        overlay(&mut merged, document);
+    let options = serde_saphyr::options! { with_snippet: false, emit_comments: false, strict_booleans: true };
+    let documents = serde_saphyr::from_multiple_with_options(&read_text(path, CONFIG_LIMIT)?, options);
+    let mut merged = keys(path, Value::Null)?;
+    for document in documents.map_err(|error| documents::yaml_error(path, error))? {
+        overlay(&mut merged, keys(path, document)?);
     }
     Ok(merged)
+}
+
+/// The keys of the kubelet's or a peer's configuration file, as that program reads them.
+pub(crate) fn read_go_config(path: &Path) -> Result<Value, InputError> {
+    keys(path, documents::first(path, &read_text(path, CONFIG_LIMIT)?)?)
+}
+
+fn keys(path: &Path, document: Value) -> Result<Value, InputError> {
+    match document {
+        Value::Null => Ok(Value::Object(serde_json::Map::new())),
+        Value::Object(_) => Ok(document),
+        _ => Err(InputError::malformed(path, "expected lines of the form `key: value`")),
+    }
 }
 
 #[cfg(test)]

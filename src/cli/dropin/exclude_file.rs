@@ -22,7 +22,7 @@ pub(super) struct Keys<'a> {
 impl<'a> Keys<'a> {
     /// A file that is not there has no keys.
     pub(super) fn read(path: &'a Path) -> Result<Self, InputError> {
-        let document = files::optional(files::read_config(path))?;
+        let document = files::optional(files::read_go_config(path))?;
         Ok(Self::new(path, document.map(|keys| input::from_value(path, keys)).transpose()?.unwrap_or_default()))
     }
 

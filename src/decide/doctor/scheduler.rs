@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::base::documents;
 use crate::base::input;
 
 const PLUGIN: &str = "NodeResourceTopologyMatch";
@@ -33,7 +34,7 @@ impl SchedulerCache {
         if !text.contains(PLUGIN) {
             return None;
         }
-        let documents = input::parse_documents("a ConfigMap".as_ref(), text).ok()?;
+        let documents = documents::all("a ConfigMap".as_ref(), text).ok()?;
         let profiles = documents.iter().flat_map(|document| items(document, "profiles"));
         let args =
             &profiles.flat_map(|profile| items(profile, "pluginConfig")).find(|each| each["name"] == PLUGIN)?["args"];

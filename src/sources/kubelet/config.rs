@@ -12,6 +12,11 @@ use crate::sources::files;
 /// Drop-in folders may nest. This also ends a loop of links.
 const MAX_DROP_IN_DEPTH: usize = 8;
 
+const EVICTION_HARD: &str = "evictionHard";
+/// The one eviction signal that is taken off the node's allocatable memory.
+const MEMORY_SIGNAL: &str = "memory.available";
+const DEFAULT_MEMORY_THRESHOLD: &str = "100Mi";
+
 /// The file with its drop-ins over it. `None` if there is neither.
 pub(crate) fn read_config(paths: &KubeletPaths) -> Result<Option<KubeletConfig>, InputError> {
     let mut files = vec![paths.config_file.clone()];
@@ -23,7 +28,10 @@ pub(crate) fn read_config(paths: &KubeletPaths) -> Result<Option<KubeletConfig>,
     for file in files {
         // No kubelet starts from an empty file, so it is a placeholder or half written, and not "all defaults".
         let has_keys = |keys: &Value| keys.as_object().is_some_and(|keys| !keys.is_empty());
-        if let Some(keys) = files::optional(files::read_config(&file))?.filter(has_keys) {
+        if let Some(mut keys) = files::optional(files::read_go_config(&file))?.filter(has_keys) {
+            if file == paths.config_file {
+                default_eviction(&mut keys);
+            }
             input::overlay(&mut merged, keys);
             // Checked after each file, so that an error names the one at fault.
             config = Some(from_keys(&file, merged.clone())?);
@@ -32,18 +40,36 @@ pub(crate) fn read_config(paths: &KubeletPaths) -> Result<Option<KubeletConfig>,
     Ok(config)
 }
 
+/// The kubelet fills in its default thresholds as it loads the main file, before any drop-in (`loadConfigFile`).
+fn default_eviction(keys: &mut Value) {
+    if keys[EVICTION_HARD].is_null() || keys["mergeDefaultEvictionSettings"] == true {
+        let mut thresholds = serde_json::json!({MEMORY_SIGNAL: DEFAULT_MEMORY_THRESHOLD});
+        if !keys[EVICTION_HARD].is_null() {
+            input::overlay(&mut thresholds, keys[EVICTION_HARD].take());
+        }
+        keys[EVICTION_HARD] = thresholds;
+    }
+}
+
+/// `keys` have had their defaults, as configz's have.
 pub(super) fn from_keys(origin: &Path, mut keys: Value) -> Result<KubeletConfig, InputError> {
     if let Some(kind) = keys["kind"].as_str().filter(|kind| *kind != "KubeletConfiguration") {
         return Err(InputError::malformed(origin, format!("this is a {kind:?}, not a KubeletConfiguration")));
     }
+    input::drop_nulls(&mut keys);
     drop_unset(&mut keys);
-    input::from_value(origin, keys)
+    let mut config: KubeletConfig = input::from_value(origin, keys)?;
+    // In a snapshot, no thresholds at all stands for the defaults.
+    if config.eviction_hard.is_empty() {
+        config.eviction_hard.insert(MEMORY_SIGNAL.into(), "0".into());
+    }
+    Ok(config)
 }
 
-/// To the kubelet, `null` and an empty string both mean the default.
+/// To the kubelet, an empty string means the default.
 fn drop_unset(keys: &mut Value) {
     if let Value::Object(keys) = keys {
-        keys.retain(|_, value| !value.is_null() && value != "");
+        keys.retain(|_, value| value != "");
         keys.values_mut().for_each(drop_unset);
     }
 }
@@ -107,6 +133,14 @@ mod tests {
         assert_eq!(config.topology_manager_scope, Scope::Pod);
         assert_eq!(read(&[]).unwrap(), None);
         assert_eq!(read(&[("config.yaml", "")]).unwrap(), None);
+    }
+
+    #[test]
+    fn the_main_file_is_read_as_the_kubelet_reads_it() {
+        let text = "topologyManagerPolicy: best-effort\ntopologyManagerPolicy: restricted\n\
+                    featureGates: {MemoryQoS: yes, NodeSwap: off}\n---\ntopologyManagerScope: pod";
+        let plain = "topologyManagerPolicy: restricted\nfeatureGates: {MemoryQoS: true, NodeSwap: false}";
+        assert_eq!(read(&[("config.yaml", text)]).unwrap(), read(&[("config.yaml", plain)]).unwrap());
     }
 
     #[test]

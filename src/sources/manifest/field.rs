@@ -8,6 +8,7 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 use serde_saphyr::Spanned;
 
+use crate::base::documents;
 use crate::base::input;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,7 +80,7 @@ impl Fault {
     /// Adds the line. Positions cost memory and only a fault needs them, so the text is parsed again.
     pub fn located(&self, text: &str, document: usize) -> String {
         let outlines: Vec<Spanned<Outline>> =
-            serde_saphyr::from_multiple_with_options(text, input::yaml_options()).unwrap_or_default();
+            serde_saphyr::from_multiple_with_options(text, documents::options()).unwrap_or_default();
         let Some(root) = outlines.iter().filter(|outline| !outline.value.is_null).nth(document) else {
             return self.to_string();
         };

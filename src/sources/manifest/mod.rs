@@ -10,6 +10,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use crate::base::documents;
 use crate::base::input::{self, InputError, MIB};
 use crate::base::text;
 use crate::model::candidate::Candidate;
@@ -55,7 +56,7 @@ pub(crate) fn read(path: &Path) -> Result<Found, InputError> {
 
 /// Every pod in some YAML or JSON documents. Other kinds are passed over, and no pod at all is an error.
 pub(crate) fn parse(origin: &Path, text: &str) -> Result<Found, InputError> {
-    let documents = input::parse_documents(origin, text).map_err(|error| match error {
+    let documents = documents::all(origin, text).map_err(|error| match error {
         InputError::Malformed { problem, .. } if text.contains("{{") => {
             InputError::malformed(origin, format!("{problem}; if this is a chart, pass the output of `helm template`"))
         }

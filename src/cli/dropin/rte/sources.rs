@@ -69,7 +69,7 @@ impl Sources {
     /// RTE skips links, and all of the folder if the main file is missing. Reading them would change a running setup.
     fn read_daemon_files(&mut self, folder: &Path) -> anyhow::Result<()> {
         let (main_file, drop_ins) = (folder.join("config.yaml"), folder.join("config.yaml.d"));
-        let Some(keys) = files::optional(files::read_config(&main_file))? else { return Ok(()) };
+        let Some(keys) = files::optional(files::read_go_config(&main_file))? else { return Ok(()) };
         self.take_daemon_keys(&main_file, "", &keys)?;
         let mut files: Vec<PathBuf> =
             drop_ins.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
@@ -78,7 +78,7 @@ impl Sources {
             if file.is_symlink() {
                 self.warnings.push(format!("{} has no effect: RTE skips links there", file.display()));
             } else {
-                self.take_daemon_keys(file, "", &files::read_config(file)?)?;
+                self.take_daemon_keys(file, "", &files::read_go_config(file)?)?;
             }
         }
         Ok(())
