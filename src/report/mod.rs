@@ -8,6 +8,7 @@ mod controllers;
 mod image_use;
 mod images;
 mod inventory;
+mod manifests;
 mod nodes;
 mod owners;
 mod pod;

@@ -4,8 +4,7 @@
 
 use serde_json::{Map, Value};
 
-/// `kubectl apply` keeps the whole manifest here, with any secret that it holds.
-pub(super) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+use super::manifests;
 
 pub(crate) type Record = Map<String, Value>;
 
@@ -108,7 +107,7 @@ pub(super) fn scrub(object: &mut Value) {
     let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) else { return };
     metadata.remove("managedFields");
     if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
-        annotations.remove(LAST_APPLIED);
+        annotations.retain(|name, text| !manifests::is_copy(name, text.as_str().unwrap_or_default()));
         if annotations.is_empty() {
             metadata.remove("annotations");
         }

@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::image_use::ImageUse;
+use super::manifests;
 use super::pod::{Pod, Spec};
-use super::projection::{LAST_APPLIED, Shape};
+use super::projection::Shape;
 use super::sizing::Sizing;
 use crate::model::cluster::{Metadata, OwnerReference, Phase};
 
@@ -123,7 +124,7 @@ impl Workload {
 
 impl Tags {
     fn new(labels: BTreeMap<String, String>, mut annotations: BTreeMap<String, String>) -> Self {
-        annotations.remove(LAST_APPLIED);
+        annotations.retain(|name, text| !manifests::is_copy(name, text));
         let [labels, annotations] =
             [labels, annotations].map(|strings| (!strings.is_empty()).then(|| Rc::new(strings)));
         Self { labels, annotations }

@@ -22,7 +22,7 @@ from lab import (
 )
 from lab.chart import render
 from lab.nrt import SUFFIXES
-from report_seed import SECRET, Seed, owner_reference, report, section
+from report_seed import LAST_APPLIED, SECRET, Seed, owner_reference, report, section
 
 ACCOUNT, HOME = "numawatch-report", "numawatch"
 USER = f"system:serviceaccount:{HOME}:{ACCOUNT}"
@@ -194,6 +194,7 @@ def test_images_are_those_of_running_pods_and_of_jobs(whole):
 
 def test_nothing_that_can_hold_a_secret_is_copied(whole):
     assert SECRET not in json.dumps(whole)
+    assert [name for name in LAST_APPLIED if name in json.dumps(whole)] == []
 
 
 @pytest.mark.parametrize("node", ["gpu", "idle"])

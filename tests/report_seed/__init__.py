@@ -1,5 +1,7 @@
 """Seeds an API server with every kind that the report reads, and says what each entry must be."""
 
+import base64
+import gzip
 import json
 from collections import defaultdict
 from pathlib import Path
@@ -12,7 +14,13 @@ from lab.cluster import SERVICE_ADDRESS
 HERE = Path(__file__).parent
 NAMESPACES = ("batch", "shop", "shop-eu")
 SECRET = "hunter2"
-LAST_APPLIED = {"kubectl.kubernetes.io/last-applied-configuration": SECRET}
+MANIFEST = json.dumps({"spec": {"containers": [{"env": [{"name": "KEY", "value": SECRET}]}]}})
+LAST_APPLIED = {
+    "kubectl.kubernetes.io/last-applied-configuration": SECRET,
+    "kapp.k14s.io/original": MANIFEST,
+    "example.com/encoded": base64.b64encode(MANIFEST.encode()).decode(),
+    "objectset.rio.cattle.io/applied": base64.b64encode(gzip.compress(MANIFEST.encode())).decode(),
+}
 BUILT_IN_GROUPS = ("v1", "apps", "batch", "networking.k8s.io")
 PLAIN_POD = {"restartPolicy": "Never", "containers": [{"name": "app", "image": "app"}]}
 DEFAULT_SPECS = {"Pod": PLAIN_POD, "Job": {"template": {"spec": PLAIN_POD}}}
