@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -41,6 +41,14 @@ pub(crate) fn read_text(path: &Path, limit: usize) -> Result<String, InputError>
         (text, _, false) => Ok(text.into_owned()),
         _ => Err(InputError::malformed(path, "this is not text; save it as UTF-8")),
     }
+}
+
+/// What a folder holds, in lexical order.
+pub(crate) fn entries(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
+    let entries = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = entries.map_err(|cause| InputError::unreadable(folder, cause))?;
+    paths.sort();
+    Ok(paths)
 }
 
 /// The keys of our own configuration file. Later documents are merged over earlier ones.

@@ -68,12 +68,12 @@ struct Existing {
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let reads_of_stdin = args.files.iter().chain(&args.source.from).filter(|path| *path == Path::new("-")).count();
     ensure!(reads_of_stdin <= 1, "standard input can be read only once; give the others as files");
-    let (mut workloads, mut existing) = (Vec::new(), None);
-    for file in &args.files {
-        let found = manifest::read(file)?;
-        found.warnings.iter().for_each(output::warn);
-        workloads.extend(found.workloads);
-    }
+    let found = if args.files.is_empty() { Default::default() } else { manifest::read(&args.files, false)? };
+    let (mut workloads, unjudged, mut existing) = (found.workloads, found.unjudged, None);
+    ensure!(args.files.is_empty() || !workloads.is_empty(), crate::base::text::join(&unjudged, "; "));
+    unjudged.iter().for_each(|object| output::warn(object.to_string()));
+    let assumed: std::collections::BTreeSet<_> = workloads.iter().flat_map(|workload| &workload.assumed).collect();
+    assumed.iter().for_each(|settings| output::warn(format!("not checked: {settings}")));
     if let Some(name) = &args.pod {
         let (workload, pod) = args.fetch_pod(name).await?;
         (workloads, existing) = (vec![workload], Some(pod));
@@ -82,9 +82,9 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let answer = Answer::new(&workloads, existing.map(|pod| pod.status), &target, args.replicas.into());
     args.output.output.emit(&answer, || page::render(&answer, &target, Terminal::detect()))?;
     Ok(match answer.verdict.admitted {
-        Some(true) => ExitCode::SUCCESS,
+        Some(true) if unjudged.is_empty() => ExitCode::SUCCESS,
         Some(false) => ExitCode::FAILURE,
-        None => ExitCode::from(super::FAILURE),
+        _ => ExitCode::from(super::FAILURE),
     })
 }
 
@@ -105,7 +105,7 @@ impl Args {
         let phase = object["status"]["phase"].as_str().unwrap_or("Pending");
         let reason = object["status"]["reason"].as_str().map(|reason| format!(" with {reason}")).unwrap_or_default();
         let place = node_name.as_ref().map_or(", and has no node".into(), |node| format!(" on {node}"));
-        let workload = Workload { kind: "Pod".into(), name: name.to_string(), pod };
+        let workload = Workload { kind: "Pod".into(), name: name.to_string(), pod, replicas: 1, assumed: Vec::new() };
         Ok((workload, Existing { name, node_name, status: format!("{phase}{reason}{place}") }))
     }
 

@@ -78,12 +78,8 @@ fn find_drop_ins(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Resul
     if depth > MAX_DROP_IN_DEPTH {
         return Err(InputError::malformed(folder, format!("drop-in folders nest deeper than {MAX_DROP_IN_DEPTH}")));
     }
-    let entries = folder.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let mut entries = entries.map_err(|cause| InputError::unreadable(folder, cause))?;
-    entries.sort_by_key(std::fs::DirEntry::file_name);
-    for entry in entries {
-        let path = entry.path();
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+    for path in files::entries(folder)? {
+        if path.is_dir() && !path.is_symlink() {
             find_drop_ins(&path, depth + 1, found)?;
         } else if path.extension().is_some_and(|extension| extension == "conf") {
             found.push(path);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
+use std::rc::Rc;
 
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, MapAccess, SeqAccess};
 use serde_json::Value;
@@ -9,7 +10,10 @@ use serde_path_to_error::Segment;
 use serde_saphyr::Spanned;
 
 use crate::base::documents;
-use crate::base::input;
+use crate::base::input::MIB;
+
+/// In a larger file, a line is not worth its time and memory.
+const LOCATED_LIMIT: usize = 2 * MIB;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Step {
@@ -17,9 +21,22 @@ enum Step {
     Index(usize),
 }
 
-/// Prints as `spec.containers[0].name`.
+/// Prints as `spec.containers[0].name`. It shares its parent's, so that a step costs the same at any depth.
 #[derive(Clone, Debug, Default)]
-pub(super) struct FieldPath(Vec<Step>);
+pub(super) struct FieldPath(Option<Rc<(FieldPath, Step)>>);
+
+impl FieldPath {
+    fn then(&self, step: Step) -> Self {
+        Self(Some(Rc::new((self.clone(), step))))
+    }
+
+    fn steps(&self) -> Vec<&Step> {
+        let links = std::iter::successors(self.0.as_deref(), |(parent, _)| parent.0.as_deref());
+        let mut steps: Vec<_> = links.map(|(_, step)| step).collect();
+        steps.reverse();
+        steps
+    }
+}
 
 /// A field that is absent has the value `null`.
 #[derive(Clone)]
@@ -37,6 +54,11 @@ pub(super) struct Fault {
 impl<'a> Field<'a> {
     pub fn root(value: &'a Value) -> Self {
         Self { value, path: FieldPath::default() }
+    }
+
+    /// The same place, with a changed copy of its value.
+    pub fn holding<'b>(&self, value: &'b Value) -> Field<'b> {
+        Field { value, path: self.path.clone() }
     }
 
     pub fn get(&self, key: &str) -> Self {
@@ -57,13 +79,13 @@ impl<'a> Field<'a> {
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Fault> {
         serde_path_to_error::deserialize(self.value).map_err(|error| {
-            let mut fault = self.fault(error.inner());
-            fault.path.0.extend(error.path().iter().filter_map(|segment| match segment {
+            let steps = error.path().iter().filter_map(|segment| match segment {
                 Segment::Seq { index } => Some(Step::Index(*index)),
                 Segment::Map { key } => Some(Step::Key(key.clone())),
                 Segment::Enum { .. } | Segment::Unknown => None,
-            }));
-            fault
+            });
+            let path = steps.fold(self.path.clone(), |path, step| path.then(step));
+            Fault { path, problem: error.inner().to_string() }
         })
     }
 
@@ -72,20 +94,23 @@ impl<'a> Field<'a> {
     }
 
     fn child(&self, step: Step, value: &'a Value) -> Self {
-        Self { value, path: FieldPath(self.path.0.iter().cloned().chain([step]).collect()) }
+        Self { value, path: self.path.then(step) }
     }
 }
 
 impl Fault {
     /// Adds the line. Positions cost memory and only a fault needs them, so the text is parsed again.
     pub fn located(&self, text: &str, document: usize) -> String {
+        if text.len() > LOCATED_LIMIT {
+            return self.to_string();
+        }
         let outlines: Vec<Spanned<Outline>> =
             serde_saphyr::from_multiple_with_options(text, documents::options()).unwrap_or_default();
         let Some(root) = outlines.iter().filter(|outline| !outline.value.is_null).nth(document) else {
             return self.to_string();
         };
         let (mut line, mut outline) = (root.referenced.line(), &root.value);
-        for step in &self.path.0 {
+        for step in self.path.steps() {
             let Some((child_line, child)) = outline.children.get(step) else { break };
             (line, outline) = (*child_line, child);
         }
@@ -101,7 +126,7 @@ impl Display for Fault {
 
 impl Display for FieldPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().enumerate().try_for_each(|(depth, step)| match step {
+        self.steps().into_iter().enumerate().try_for_each(|(depth, step)| match step {
             Step::Key(key) if depth == 0 => f.write_str(key),
             Step::Key(key) => write!(f, ".{key}"),
             Step::Index(index) => write!(f, "[{index}]"),

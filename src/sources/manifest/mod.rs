@@ -1,37 +1,31 @@
 //! Finding the pods in Kubernetes manifests.
 
 mod field;
+mod finder;
+mod knative;
+mod kserve;
+mod kubevirt;
 mod pod;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::base::documents;
 use crate::base::input::{self, InputError, MIB};
-use crate::base::text;
+use crate::base::{documents, text};
 use crate::model::candidate::Candidate;
 use crate::sources::files;
-use field::{Fault, Field};
+use field::Field;
 
 const LIMIT: usize = 16 * MIB;
+/// Finding a fault's line parses the text again, so only the first few of a file get one.
 const LOCATED_DOUBTS: usize = 3;
-
-/// Where the built-in kinds keep their pod template.
-const TEMPLATES: [(&str, &[&str]); 9] = [
-    ("Pod", &[]),
-    ("PodTemplate", &["template"]),
-    ("Deployment", &["spec", "template"]),
-    ("StatefulSet", &["spec", "template"]),
-    ("DaemonSet", &["spec", "template"]),
-    ("ReplicaSet", &["spec", "template"]),
-    ("ReplicationController", &["spec", "template"]),
-    ("Job", &["spec", "template"]),
-    ("CronJob", &["spec", "jobTemplate", "spec", "template"]),
-];
+/// The files that kubectl takes from a folder.
+const EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
 
 /// A pod, or one pod template of a workload.
 #[derive(Debug)]
@@ -39,131 +33,110 @@ pub(crate) struct Workload {
     pub kind: String,
     pub name: String,
     pub pod: Candidate,
+    /// How many such pods it runs at once, at least.
+    pub replicas: u32,
+    /// What its controller adds that the cluster's settings may change.
+    pub assumed: Vec<String>,
+}
+
+/// An object that seems to make pods, which could not be worked out.
+#[derive(Debug)]
+pub(crate) struct Unjudged {
+    pub kind: String,
+    pub name: String,
+    pub why: String,
+}
+
+impl Display for Unjudged {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} is not judged: {}", self.kind, self.name, self.why)
+    }
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Found {
     pub workloads: Vec<Workload>,
-    /// What looked like a pod in an object of an unknown kind, and why it was passed over.
-    pub warnings: Vec<String>,
+    pub unjudged: Vec<Unjudged>,
+    /// The kinds that make no pods.
+    other_kinds: BTreeSet<String>,
 }
 
-/// The path `-` is standard input.
-pub(crate) fn read(path: &Path) -> Result<Found, InputError> {
-    let origin = if path == Path::new("-") { Path::new("standard input") } else { path };
-    parse(origin, &files::read_text(path, LIMIT)?)
-}
-
-/// Every pod in some YAML or JSON documents. Other kinds are passed over, and no pod at all is an error.
-pub(crate) fn parse(origin: &Path, text: &str) -> Result<Found, InputError> {
-    let documents = documents::all(origin, text).map_err(|error| match error {
-        InputError::Malformed { problem, .. } if text.contains("{{") => {
-            InputError::malformed(origin, format!("{problem}; if this is a chart, pass the output of `helm template`"))
-        }
-        other => other,
-    })?;
-    let (mut finder, mut doubts) = (Finder::default(), Vec::new());
-    for (index, document) in documents.iter().enumerate() {
-        finder
-            .object(&Field::root(document), None)
-            .map_err(|fault| InputError::malformed(origin, fault.located(text, index)))?;
-        // Finding a line parses the text again, so only the first few get one.
-        for fault in finder.doubts.drain(..) {
-            doubts.push(if doubts.len() < LOCATED_DOUBTS { fault.located(text, index) } else { fault.to_string() });
+/// Reads files, folders and `-`, as `kubectl -f` does. It is an error if nothing in them seems to make a pod.
+pub(crate) fn read(paths: &[PathBuf], recursive: bool) -> Result<Found, InputError> {
+    let mut found = Found::default();
+    for path in paths {
+        for file in if path.is_dir() { manifests_in(path, recursive)? } else { vec![path.clone()] } {
+            found.add(origin(&file), &files::read_text(&file, LIMIT)?)?;
         }
     }
-    if let Some(doubt) = doubts.first().filter(|_| finder.workloads.is_empty()) {
-        return Err(InputError::malformed(origin, doubt));
-    }
-    if finder.workloads.is_empty() {
-        let others = if finder.other_kinds.is_empty() {
-            String::new()
-        } else {
-            format!(", only {}", text::join(finder.other_kinds, ", "))
-        };
-        return Err(InputError::malformed(
-            origin,
-            format!("there is no Pod and no workload with a pod template{others}"),
-        ));
-    }
-    let warnings =
-        doubts.iter().map(|doubt| format!("{}: {doubt}; that pod is not judged", origin.display())).collect();
-    Ok(Found { workloads: finder.workloads, warnings })
+    found.unless_empty(text::some_of(paths.iter().map(|path| origin(path).display())).as_ref())
 }
 
-/// The spec of a pod from the API server.
+/// A pod from the API server.
 pub(crate) fn candidate(pod: &Value) -> anyhow::Result<Candidate> {
     pod::candidate(&Field::root(pod)).map_err(|fault| anyhow::anyhow!("{fault}"))
 }
 
-#[derive(Default)]
-struct Finder {
-    workloads: Vec<Workload>,
-    other_kinds: BTreeSet<String>,
-    /// Faults in unknown kinds. Those have rules of their own, so one need not stop the rest.
-    doubts: Vec<Fault>,
+/// Every pod in some YAML or JSON documents.
+#[cfg(test)]
+pub(crate) fn parse(origin: &Path, text: &str) -> Result<Found, InputError> {
+    let mut found = Found::default();
+    found.add(origin, text)?;
+    found.unless_empty(origin)
 }
 
-impl Finder {
-    /// The items of a typed list, such as a PodList, carry no kind of their own.
-    fn object(&mut self, object: &Field, implied_kind: Option<&str>) -> Result<(), Fault> {
-        if object.value.is_array() {
-            return object.children().try_for_each(|item| self.object(&item, implied_kind));
+fn origin(path: &Path) -> &Path {
+    if path == Path::new("-") { Path::new("standard input") } else { path }
+}
+
+/// In lexical order. Like kubectl, it follows no link to a folder.
+fn manifests_in(folder: &Path, recursive: bool) -> Result<Vec<PathBuf>, InputError> {
+    let mut found = Vec::new();
+    for path in files::entries(folder)? {
+        if !path.is_dir() && EXTENSIONS.iter().any(|known| path.extension() == Some(known.as_ref())) {
+            found.push(path);
+        } else if recursive && path.is_dir() && !path.is_symlink() {
+            found.extend(manifests_in(&path, true)?);
         }
-        let Some(kind) = object.value["kind"].as_str().or(implied_kind) else {
-            return Err(object
-                .get("kind")
-                .fault("is missing; expected a Kubernetes object such as a Pod or a Deployment"));
-        };
-        if let Some(item_kind) = kind.strip_suffix("List").filter(|_| object.value["items"].is_array()) {
-            return self.object(&object.get("items"), Some(item_kind).filter(|kind| !kind.is_empty()));
-        }
-        let built_in = built_in_template(object, kind)?;
-        let is_built_in = built_in.is_some();
-        let templates = built_in.map_or_else(|| templates_in(&object.get("spec")), |template| vec![template]);
-        if templates.is_empty() {
-            self.other_kinds.insert(kind.into());
-            if object.value["spec"]["containers"].is_array() {
-                self.doubts.push(object.get("kind").fault(format!("a {kind} has containers here; did you mean Pod?")));
+    }
+    Ok(found)
+}
+
+impl Found {
+    fn add(&mut self, origin: &Path, text: &str) -> Result<(), InputError> {
+        let documents = documents::all(origin, text).map_err(|error| match error {
+            InputError::Malformed { problem, .. } if text.contains("{{") => unrendered(origin, problem),
+            other => other,
+        })?;
+        let mut doubts = Vec::new();
+        for (index, mut document) in documents.into_iter().enumerate() {
+            // As `kubectl apply` does.
+            input::drop_nulls(&mut document);
+            match finder::search(&Field::root(&document), self) {
+                Ok(found) => doubts.extend(found.into_iter().map(|doubt| (index, doubt))),
+                Err(fault) => {
+                    drop(document);
+                    return Err(InputError::malformed(origin, fault.located(text, index)));
+                }
             }
         }
-        let metadata = &object.value["metadata"];
-        let name = metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or_default();
-        for template in &templates {
-            let mut pod = match pod::candidate(template) {
-                Err(fault) if !is_built_in => {
-                    self.doubts.push(fault);
-                    continue;
-                }
-                other => other?,
-            };
-            pod.constraints.is_daemon = kind == "DaemonSet";
-            let name =
-                if templates.len() > 1 { format!("{name} ({})", template.get("spec").path) } else { name.into() };
-            self.workloads.push(Workload { kind: kind.into(), name, pod });
+        for (number, (index, finder::Doubt { kind, name, fault })) in doubts.into_iter().enumerate() {
+            let fault = if number < LOCATED_DOUBTS { fault.located(text, index) } else { fault.to_string() };
+            self.unjudged.push(Unjudged { kind, name, why: format!("{}: {fault}", origin.display()) });
         }
         Ok(())
     }
-}
 
-fn built_in_template<'a>(object: &Field<'a>, kind: &str) -> Result<Option<Field<'a>>, Fault> {
-    // Other API groups reuse kinds such as Job, with another layout.
-    let group = object.value["apiVersion"].as_str().and_then(|version| version.split_once('/')).map(|(group, _)| group);
-    let is_built_in = group.is_none_or(|group| !group.contains('.'));
-    match TEMPLATES.iter().find(|(known, _)| is_built_in && known.eq_ignore_ascii_case(kind)) {
-        Some((known, _)) if *known != kind => Err(object.get("kind").fault(format!("must be written {known}"))),
-        Some((_, path)) => {
-            let template = path.iter().fold(object.clone(), |field, key| field.get(key));
-            pod::check_indentation(&template).map(|()| Some(template))
+    fn unless_empty(self, origin: &Path) -> Result<Self, InputError> {
+        if self.workloads.len() + self.unjudged.len() > 0 {
+            return Ok(self);
         }
-        None => Ok(None),
+        let only = if self.other_kinds.is_empty() { "" } else { ", only " };
+        let kinds = text::some_of(self.other_kinds);
+        Err(InputError::malformed(origin, format!("there is no Pod and no workload with a pod template{only}{kinds}")))
     }
 }
 
-/// Custom resources put their pod templates anywhere in their spec.
-fn templates_in<'a>(field: &Field<'a>) -> Vec<Field<'a>> {
-    if field.value["spec"]["containers"].is_array() {
-        return vec![field.clone()];
-    }
-    field.children().flat_map(|child| templates_in(&child)).collect()
+fn unrendered(origin: &Path, problem: String) -> InputError {
+    InputError::malformed(origin, format!("{problem}; if this is a chart, pass the output of `helm template`"))
 }

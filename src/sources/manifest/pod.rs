@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::{Value, json};
+
 use super::field::{Fault, Field};
 use crate::base::text;
 use crate::base::units::{CPU, MEMORY, Quantity, is_extended, is_memory};
@@ -14,6 +16,38 @@ const RESOURCES_KEYS: [&str; 3] = ["limits", "requests", "claims"];
 const CONTAINER_KEYS: [&str; 2] = ["resources", "restartPolicy"];
 const SPEC_KEYS: [&str; 5] = ["containers", "initContainers", "resources", "nodeSelector", "tolerations"];
 const RESTART_POLICIES: [&str; 3] = ["Always", "OnFailure", "Never"];
+
+/// One kind of pod that an object makes.
+pub(super) struct Made {
+    /// Where in the object it is described.
+    pub part: String,
+    pub pod: Candidate,
+    pub replicas: u32,
+    pub assumed: Vec<String>,
+}
+
+impl Made {
+    pub(super) fn new(part: &Field, pod: Candidate, replicas: u32) -> Self {
+        Self { part: part.path.to_string(), pod, replicas, assumed: Vec::new() }
+    }
+
+    /// `pod` is what a controller would make of `part`.
+    pub(super) fn from_controller(part: &Field, pod: &Value, replicas: u32) -> Result<Self, Fault> {
+        let pod = candidate(&Field::root(pod)).map_err(|fault| part.fault(format!("its pod is not valid: {fault}")))?;
+        Ok(Self::new(part, pod, replicas))
+    }
+
+    pub(super) fn assuming(mut self, settings: &str) -> Self {
+        self.assumed.push(settings.into());
+        self
+    }
+}
+
+/// A container that a controller adds. Each pair is of CPU and memory.
+pub(super) fn container(name: &str, requests: [&str; 2], limits: [&str; 2]) -> Value {
+    let [requests, limits] = [requests, limits].map(|[cpu, memory]| json!({CPU: cpu, MEMORY: memory}));
+    json!({"name": name, "resources": {"requests": requests, "limits": limits}})
+}
 
 /// `holder` is a Pod or a pod template, where a key of the spec would be dropped without a word.
 pub(super) fn check_indentation(holder: &Field) -> Result<(), Fault> {

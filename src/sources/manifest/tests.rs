@@ -1,5 +1,5 @@
 use super::*;
-use crate::base::units::{CPU, MEMORY};
+use crate::base::units::{CPU, MEMORY, Quantity};
 use crate::model::cluster::Qos;
 
 fn found(text: &str) -> Vec<Workload> {
@@ -113,13 +113,118 @@ fn what_is_indented_too_little_is_not_dropped_in_silence() {
 }
 
 #[test]
-fn an_odd_pod_in_an_unknown_kind_is_a_warning_unless_it_is_the_only_one() {
-    for (odd, fault) in [
-        ("apiVersion: a.com/v1\nkind: Queue\nspec: {override: {spec: {containers: []}}}", "line 3: spec.override"),
-        ("kind: Pods\nspec: {containers: [{name: app}]}", "line 1: kind: a Pods has containers"),
+fn whatever_else_seems_to_make_pods_is_named() {
+    for (spec, fault) in [
+        ("{override: {spec: {containers: []}}}", "line 3: spec.override.spec.containers"),
+        ("{instances: 3, resources: {limits: {cpu: 4}}}", "line 3: spec.instances"),
+        ("{driver: {cores: 2}}", "line 3: spec.driver.cores"),
+        ("{templates: [{container: {image: a}}]}", "line 3: spec.templates[0].container.image"),
+        ("{head: {spec: {containers: [{name: a}]}}, side: {resources: {limits: {a.com/gpu: 1}}}}", "line 3: spec.side"),
     ] {
-        let found = parse("m.yaml".as_ref(), &format!("{odd}\n---\n{}", pod("image: a"))).unwrap();
-        assert_eq!((found.workloads.len(), found.warnings.len()), (1, 1));
-        assert!(found.warnings[0].contains(fault) && error(odd).contains(fault), "{:?}", found.warnings);
+        let odd =
+            format!("apiVersion: a.com/v1\nkind: Odd\nspec: {spec}\nmetadata: {{name: x}}\n---\n{}", pod("image: a"));
+        let unjudged = parse("m.yaml".as_ref(), &odd).unwrap().unjudged;
+        let said = text::join(unjudged, "\n");
+        assert!(said.starts_with(&format!("Odd x is not judged: m.yaml: {fault}")), "{said}");
     }
+    let misspelt = parse("m.yaml".as_ref(), "kind: Pods\nspec: {containers: [{name: app}]}").unwrap();
+    assert!(misspelt.unjudged[0].why.ends_with("did you mean Pod?"));
+}
+
+#[test]
+fn what_makes_no_pods_is_passed_over() {
+    for (version, kind, spec) in [
+        ("v1", "PersistentVolumeClaim", "{resources: {requests: {storage: 1Gi}}}"),
+        ("v1", "LimitRange", "{limits: [{default: {cpu: 1}}]}"),
+        ("autoscaling/v2", "HorizontalPodAutoscaler", "{minReplicas: 2}"),
+        ("monitoring.coreos.com/v1", "ServiceMonitor", "{endpoints: [{port: web}]}"),
+        ("serving.kserve.io/v1alpha1", "ServingRuntime", "{containers: [{name: a}]}"),
+        ("apiextensions.k8s.io/v1", "CustomResourceDefinition", "{default: {replicas: 1}}"),
+    ] {
+        let text = format!("apiVersion: {version}\nkind: {kind}\nspec: {spec}");
+        assert!(error(&text).ends_with(&format!("only {kind}")), "{text}");
+    }
+}
+
+#[test]
+fn each_workload_has_its_count() {
+    let template = "template: {spec: {containers: [{name: app}]}}";
+    for (head, spec, expected) in [
+        ("kind: Deployment", format!("{template}, replicas: 5"), 5),
+        ("kind: StatefulSet", format!("{template}, replicas: 0"), 0),
+        ("kind: DaemonSet", template.into(), 1),
+        ("kind: Job", format!("{template}, parallelism: 8, completions: 3"), 3),
+        ("kind: CronJob", format!("jobTemplate: {{spec: {{{template}, parallelism: 2}}}}"), 2),
+        ("apiVersion: a.com/v1\nkind: Set", format!("jobs: [{{replicas: 2, job: {{parallelism: 3, {template}}}}}]"), 6),
+    ] {
+        assert_eq!(found(&format!("{head}\nspec: {{{spec}}}"))[0].replicas, expected, "{head}");
+    }
+}
+
+#[test]
+fn folders_are_read_as_kubectl_reads_them() {
+    let named = |name| pod("image: a").replace("name: p", &format!("name: {name}"));
+    let (a, b, c) = (named("a"), named("b"), named("c"));
+    let files = [("b.yml", &*b), ("a.yaml", &a), ("s.json", r#"{"kind": "Service"}"#), ("x.md", "["), ("z/c.yaml", &c)];
+    let folder = crate::testing::folder(&files);
+    let names = |recursive| {
+        let found = read(&[folder.path().into()], recursive).unwrap();
+        text::join(found.workloads.into_iter().map(|workload| workload.name), " ")
+    };
+    assert_eq!([names(false), names(true)], ["a b", "a b c"]);
+}
+
+/// The class of a custom resource's one pod, and its containers' requests.
+fn launched(head: &str, spec: &str) -> String {
+    let [workload] = &found(&format!("{head}\nspec: {spec}"))[..] else { panic!("not one pod") };
+    let pod = &workload.pod.spec;
+    let described = pod.init_containers.iter().chain(&pod.containers).map(|container| {
+        let amount = |(name, amount): (&String, &Quantity)| match name == CPU {
+            true => format!("{}m", amount.millis()),
+            false => format!("{name}={}", text::amount(name, amount.value())),
+        };
+        format!("{} {}", container.name, text::join(container.resources.requests.iter().map(amount), " "))
+    });
+    format!("{:?}: {}", pod.qos(), text::join(described, ", "))
+}
+
+#[test]
+fn knatives_sidecar_makes_the_pod_burstable_unless_it_is_given_limits() {
+    let head = "apiVersion: serving.knative.dev/v1\nkind: Service";
+    let pod = "spec: {containers: [{resources: {limits: {cpu: 2, memory: 4Gi}}}]}";
+    let plain = launched(head, &format!("{{template: {{{pod}}}}}"));
+    assert_eq!(plain, "Burstable: user-container 2000m memory=4Gi, queue-proxy 25m");
+    let limits = "queue.sidecar.serving.knative.dev/cpu-resource-limit: 25m, \
+                  queue.sidecar.serving.knative.dev/memory-resource-limit: 1Gi";
+    let limited = launched(head, &format!("{{template: {{metadata: {{annotations: {{{limits}}}}}, {pod}}}}}"));
+    assert_eq!(limited, "Guaranteed: user-container 2000m memory=4Gi, queue-proxy 25m memory=1Gi");
+}
+
+#[test]
+fn kserve_adds_its_defaults_and_its_helpers() {
+    let head = "apiVersion: serving.kserve.io/v1beta1\nkind: InferenceService";
+    let standard = format!("{head}\nmetadata: {{annotations: {{serving.kserve.io/deploymentMode: Standard}}}}");
+    let model =
+        |uri| format!("{{predictor: {{model: {{storageUri: '{uri}', resources: {{limits: {{a.com/gpu: 3}}}}}}}}}}");
+    let server = "kserve-container a.com/gpu=3 1000m memory=2Gi";
+    assert_eq!(launched(head, &model("pvc://m")), format!("Burstable: {server}, queue-proxy 25m"));
+    assert_eq!(launched(&standard, &model("pvc://m")), format!("Guaranteed: {server}"));
+    assert_eq!(
+        launched(&standard, &model("s3://m")),
+        format!("Burstable: storage-initializer 100m memory=100Mi, {server}")
+    );
+}
+
+#[test]
+fn kubevirts_launcher_has_the_machines_cpus_and_its_overhead() {
+    let launcher = |domain: &str| {
+        let spec = format!("{{template: {{spec: {{domain: {{{domain}}}}}}}}}");
+        launched("apiVersion: kubevirt.io/v1\nkind: VirtualMachine", &spec).split(',').next().unwrap().to_owned()
+    };
+    let pinned = "cpu: {cores: 2, threads: 2, dedicatedCpuPlacement: true, isolateEmulatorThread: true}";
+    assert_eq!(launcher("cpu: {cores: 4}, memory: {guest: 512Mi}"), "Burstable: compute 400m memory=805Mi");
+    assert_eq!(launcher(&format!("{pinned}, memory: {{guest: 4Gi}}")), "Guaranteed: compute 5000m memory=4.3Gi");
+    let rest = "memory: {guest: 4Gi, hugepages: {pageSize: 1Gi}}, devices: {gpus: [{deviceName: a.com/gpu}]}";
+    let whole = "Guaranteed: compute a.com/gpu=1 5000m hugepages-1Gi=4Gi memory=1.3Gi";
+    assert_eq!(launcher(&format!("{pinned}, {rest}")), whole);
 }
