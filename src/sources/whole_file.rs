@@ -1,25 +1,36 @@
 //! Writes files that another program may be reading.
 
-use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
-use std::{fs, io};
 
 /// A reader sees the old text or the new, never a part. A link or a device, like `/dev/stdout`, is written through.
 pub(crate) fn replace(path: &Path, text: &str) -> io::Result<()> {
-    if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
-        return fs::write(path, text);
+    replace_from(path, &mut text.as_bytes())
+}
+
+pub(crate) fn replace_from(path: &Path, content: &mut impl Read) -> io::Result<()> {
+    let existing = path.symlink_metadata().ok();
+    if existing.as_ref().is_some_and(|found| !found.is_file()) {
+        return io::copy(content, &mut File::create(path)?).map(drop);
     }
-    let mut name = OsString::from("__");
-    name.push(path.file_name().ok_or(io::ErrorKind::IsADirectory)?);
-    let temporary = path.with_file_name(name);
-    fs::write(&temporary, text).and_then(|()| fs::rename(&temporary, path)).inspect_err(|_| {
-        // The first error is the one worth reporting.
-        let _ = fs::remove_file(&temporary);
-    })
+    // Readers of RTE's status folder pass over names with this prefix.
+    let mut builder = tempfile::Builder::new();
+    let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
+    let mut draft = builder.prefix("__").make_in(folder, |name| File::create_new(name))?;
+    if let Some(existing) = existing {
+        draft.as_file().set_permissions(existing.permissions())?;
+    }
+    io::copy(content, draft.as_file_mut())?;
+    draft.persist(path)?;
+    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+    use std::os::unix::fs::PermissionsExt;
+
     use super::*;
     use crate::testing::folder;
 
@@ -33,6 +44,19 @@ mod tests {
 
         assert_eq!([io::read_to_string(reader).unwrap(), fs::read_to_string(&path).unwrap()], ["old", "new"]);
         assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
+
+    #[test]
+    fn the_mode_is_kept_and_a_link_beside_the_file_is_not_followed() {
+        let folder = folder(&[("file", "old"), ("other", "untouched")]);
+        let path = folder.path().join("file");
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
+        std::os::unix::fs::symlink("other", folder.path().join("__file")).unwrap();
+
+        replace(&path, "new").unwrap();
+
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+        assert_eq!(fs::read_to_string(folder.path().join("other")).unwrap(), "untouched");
     }
 
     #[test]
