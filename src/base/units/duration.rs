@@ -6,31 +6,12 @@ use std::time::Duration;
 const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
-    if text == "0" {
-        return Ok(Duration::ZERO);
-    }
-    let invalid = || format!("{text:?} is not a duration; write it like 500ms, 10s or 1m30s");
-    let is_number = |c: char| c.is_ascii_digit() || c == '.';
-    let mut rest = text.strip_prefix('+').unwrap_or(text);
-    let mut nanos = 0.0;
-    loop {
-        let (number, tail) = rest.split_at(rest.find(|c| !is_number(c)).ok_or_else(invalid)?);
-        let (unit, tail) = tail.split_at(tail.find(is_number).unwrap_or(tail.len()));
-        let unit_nanos = match unit {
-            "ns" => 1.0,
-            "us" | "µs" | "μs" => 1e3,
-            "ms" => 1e6,
-            "s" => 1e9,
-            "m" => 60e9,
-            "h" => 3600e9,
-            _ => return Err(invalid()),
-        };
-        nanos += number.parse::<f64>().map_err(|_| invalid())? * unit_nanos;
-        rest = tail;
-        if rest.is_empty() {
-            let duration = Duration::from_nanos(nanos.round() as u64);
-            return if duration <= LONGEST { Ok(duration) } else { Err(format!("{text:?} is over ten years")) };
+    let has_digits = text.contains(|c: char| c.is_ascii_digit());
+    match text.parse::<kube::core::Duration>() {
+        Ok(parsed) if has_digits && !parsed.is_negative() => {
+            Some(parsed.into()).filter(|duration| *duration <= LONGEST).ok_or(format!("{text:?} is over ten years"))
         }
+        _ => Err(format!("{text:?} is not a duration; write it like 500ms, 10s or 1m30s")),
     }
 }
 

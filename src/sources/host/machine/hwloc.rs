@@ -12,6 +12,7 @@ use hwlocality::object::attributes::ObjectAttributes;
 use hwlocality::object::types::ObjectType;
 use hwlocality::topology::builder::{BuildFlags, TopologyBuilder, TypeFilter};
 use hwlocality::topology::export::xml::XMLExportFlags;
+use quick_xml::events::Event;
 
 use crate::base::input::{InputError, MIB};
 use crate::base::units::{CpuSet, NodeId};
@@ -53,9 +54,7 @@ impl Hardware {
 
     pub(crate) fn from_xml(path: &Path) -> anyhow::Result<Self> {
         let xml = bare_topology(&files::read_text(path, XML_LIMIT)?);
-        if nesting(&xml) > XML_DEPTH_LIMIT {
-            Err(InputError::malformed(path, format!("nests more than {XML_DEPTH_LIMIT} levels deep")))?;
-        }
+        let xml = xml.map_err(|problem| InputError::malformed(path, problem))?;
         let topology = builder()?.from_xml(&xml).ok().and_then(|builder| builder.build().ok());
         let problem = "hwloc cannot load this; make it with `lstopo --of xml`, from an hwloc no newer than this one";
         Ok(Self(topology.ok_or_else(|| InputError::malformed(path, problem))?))
@@ -130,26 +129,23 @@ fn builder() -> anyhow::Result<TopologyBuilder> {
 }
 
 /// Without its libxml2 plugin, hwloc takes no comments, no carriage returns and only the header that it writes.
-fn bare_topology(xml: &str) -> String {
-    let mut pieces = xml.split("<!--");
-    let before_comments = pieces.next();
-    let after_each = pieces.filter_map(|piece| piece.split_once("-->").map(|(_comment, rest)| rest));
-    let uncommented: String = before_comments.into_iter().chain(after_each).collect();
-    let start = uncommented.find("<topology").unwrap_or(0);
-    uncommented[start..].replace("\r\n", "\n").replace('\r', "\n")
-}
-
-fn nesting(xml: &str) -> usize {
-    let tags = xml.split('<').skip(1).map(|rest| rest.split_once('>').map_or(rest, |(tag, _)| tag));
-    let depths = tags.scan(0usize, |depth, tag| {
-        if tag.starts_with('/') {
-            *depth = depth.saturating_sub(1);
-        } else if !tag.starts_with(['?', '!']) && !tag.ends_with('/') {
-            *depth += 1;
+fn bare_topology(xml: &str) -> anyhow::Result<String> {
+    let xml = xml.replace("\r\n", "\n").replace('\r', "\n");
+    let (mut reader, mut writer) = (quick_xml::Reader::from_str(&xml), quick_xml::Writer::new(Vec::new()));
+    let mut depth = 0;
+    loop {
+        let event = reader.read_event()?;
+        match event {
+            Event::Eof => return Ok(String::from_utf8(writer.into_inner())?),
+            Event::Comment(_) | Event::Decl(_) | Event::DocType(_) | Event::PI(_) => continue,
+            Event::Text(_) if depth == 0 => continue,
+            Event::Start(_) => depth += 1,
+            Event::End(_) => depth -= 1,
+            _ => {}
         }
-        Some(*depth)
-    });
-    depths.max().unwrap_or(0)
+        anyhow::ensure!(depth <= XML_DEPTH_LIMIT, "nests more than {XML_DEPTH_LIMIT} levels deep");
+        writer.write_event(event)?;
+    }
 }
 
 fn os_index(object: &TopologyObject) -> Option<u32> {
