@@ -124,6 +124,7 @@ impl<'de> Visitor<'de> for Builder {
                         map.extend(Map::deserialize(each).map_err(de::Error::custom)?);
                     }
                 }
+                (Value::Object(_) | Value::Array(_), _) => return Err(de::Error::custom("a key must be a word")),
                 (Value::String(key), value) => _ = map.insert(key, value),
                 (key, value) => _ = map.insert(key.to_string(), value),
             }

@@ -69,7 +69,7 @@ fn each_option_without_effect_warns_once_and_is_in_the_manual() {
 #[test]
 fn rte_flags_beat_its_files_which_beat_its_environment() {
     let root = folder(&[
-        ("daemon/config.yaml", "resourceMonitor: {namespace: a, sysfsRoot: /a}\nnrtUpdater: {hostname: n, typo: 1}"),
+        ("daemon/config.yaml", "resourceMonitor: {namespace: a, sysfsRoot: /a}\nnrtUpdater: {hostname: w, typo: 1}"),
         ("daemon/config.yaml.d/2", "resourceMonitor: {namespace: c}\ntopologyExporter: {sleepInterval: 2000000000}"),
         ("daemon/config.yaml.d/1", "resourceMonitor: {namespace: b, podSetFingerprintMethod: ALL}"),
         ("extra/config.yaml", "kubelet: {topologyManagerPolicy: restricted}"),
@@ -80,7 +80,7 @@ fn rte_flags_beat_its_files_which_beat_its_environment() {
 
     assert_sets(&translation, "--sysfs=/flag --namespace=c --poll-interval=2000ms --fingerprint-method=all");
     assert_sets(&translation, "--topology-manager-policy=restricted --topology-manager-scope=pod");
-    assert_sets(&translation, "--node-name=n --owner=false");
+    assert_sets(&translation, "--node-name=w --owner=false");
     assert!(translation.duties.warnings[0].ends_with("nrtUpdater.typo has no effect: there is no such key"));
 }
 

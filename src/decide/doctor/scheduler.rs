@@ -3,7 +3,6 @@
 use serde_json::Value;
 
 use crate::base::documents;
-use crate::base::input;
 
 const PLUGIN: &str = "NodeResourceTopologyMatch";
 

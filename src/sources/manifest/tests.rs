@@ -181,7 +181,7 @@ fn launched(head: &str, spec: &str) -> String {
     let described = pod.init_containers.iter().chain(&pod.containers).map(|container| {
         let amount = |(name, amount): (&String, &Quantity)| match name == CPU {
             true => format!("{}m", amount.millis()),
-            false => format!("{name}={}", text::amount(name, amount.value())),
+            false => format!("{name}={}", crate::base::units::amount(name, amount.value())),
         };
         format!("{} {}", container.name, text::join(container.resources.requests.iter().map(amount), " "))
     });
