@@ -21,6 +21,32 @@ spec:
       tolerations:
         - operator: Exists
       enableServiceLinks: false
+      # The kubelet's folder holds the node's credentials, under names that differ by distribution.
+      # So `handover` sees that folder and has no token or port, and `agent` sees what it hands over.
+      automountServiceAccountToken: false
+      initContainers:
+        - name: handover
+          image: localhost/numawatch:0.1.0
+          imagePullPolicy: IfNotPresent
+          restartPolicy: Always
+          args: [handover, --kubelet-dir=/var/lib/kubelet, --to=/run/numawatch/kubelet]
+          resources:
+            requests: {cpu: 1m, memory: 4Mi}
+            limits: {memory: 64Mi}
+          securityContext: &confined-root
+            # Only root may open the kubelet's socket and checkpoints.
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            # The folder, since the kubelet replaces its checkpoints.
+            # Without propagation this mount would keep the volumes of deleted pods busy.
+            - {name: kubelet, mountPath: /var/lib/kubelet, readOnly: true, mountPropagation: HostToContainer}
+            # Even here, pods' Secrets are covered. Every kubelet has this folder.
+            - {name: empty, mountPath: /var/lib/kubelet/pods, readOnly: true}
+            - {name: handed-over, mountPath: /run/numawatch/kubelet}
       containers:
         - name: agent
           image: localhost/numawatch:0.1.0
@@ -30,7 +56,7 @@ spec:
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
-            - {name: NUMAWATCH_KUBELET_DIR, value: /var/lib/kubelet}
+            - {name: NUMAWATCH_KUBELET_DIR, value: /run/numawatch/kubelet}
             - {name: NUMAWATCH_CGROUP_ROOT, value: /host/sys/fs/cgroup}
           ports:
             - {name: metrics, containerPort: 9110}
@@ -46,27 +72,28 @@ spec:
           resources:
             requests: {cpu: 5m, memory: 16Mi}
             limits: {memory: 128Mi}
-          securityContext:
-            # Only root may open the kubelet's socket and checkpoints.
-            runAsUser: 0
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-            seccompProfile: {type: RuntimeDefault}
+          securityContext: *confined-root
           # The container's own /sys and /proc describe the host. The host's /proc would open other pods' files.
           volumeMounts:
+            - {name: account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
             - {name: cgroup, mountPath: /host/sys/fs/cgroup, readOnly: true, recursiveReadOnly: IfPossible}
-            # The folder, since the kubelet replaces its socket and checkpoints.
-            # Without propagation this mount would keep the volumes of deleted pods busy.
-            - {name: kubelet, mountPath: /var/lib/kubelet, readOnly: true, mountPropagation: HostToContainer}
-            # Hidden: pods' Secrets, the kubelet's key, and mounted persistent volumes.
-            - {name: empty, mountPath: /var/lib/kubelet/pods, readOnly: true}
-            - {name: empty, mountPath: /var/lib/kubelet/pki, readOnly: true}
-            - {name: empty, mountPath: /var/lib/kubelet/plugins, readOnly: true}
+            # It holds only the socket, which each new kubelet replaces.
+            - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
+            - {name: handed-over, mountPath: /run/numawatch/kubelet, readOnly: true}
       volumes:
+        - name: account
+          projected:
+            sources:
+              - serviceAccountToken: {path: token, expirationSeconds: 3607}
+              - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
+              - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
         - name: cgroup
           hostPath: {path: /sys/fs/cgroup, type: Directory}
         - name: kubelet
           hostPath: {path: /var/lib/kubelet, type: Directory}
+        - name: pod-resources
+          hostPath: {path: /var/lib/kubelet/pod-resources, type: Directory}
+        - name: handed-over
+          emptyDir: {}
         - name: empty
           emptyDir: {}

@@ -12,9 +12,9 @@ image:
 kubelet:
   # The kubelet's --root-dir.
   root: /var/lib/kubelet
-  # Folders and files in it that are hidden from the agent, besides pods/. Each must exist on every node.
-  hiddenFolders: [pki, plugins]
-  hiddenFiles: []
+  # The host's file with the kubelet's serving certificate or its authority. Needed only if that is
+  # neither pki/kubelet.crt in the root nor signed by the cluster's authority.
+  certificate: ""
 
 # The agent's configuration file; see docs/configuration.md. For example {fingerprintMethod: all}.
 config: {}
@@ -31,6 +31,11 @@ podLabels: {}
 resources:
   requests: {cpu: 5m, memory: 16Mi}
   limits: {memory: 128Mi}
+# The container that copies the kubelet's checkpoints for the agent.
+handover:
+  resources:
+    requests: {cpu: 1m, memory: 4Mi}
+    limits: {memory: 64Mi}
 
 # Create the NodeResourceTopology CRD if the cluster has none. It is never changed or deleted.
 createCRD: true

@@ -5,6 +5,7 @@ mod config_cache;
 mod draft;
 mod events;
 mod file_events;
+pub(crate) mod handover;
 mod main_loop;
 mod meter;
 mod metrics;

@@ -9,6 +9,7 @@ mod dropin;
 mod evict;
 mod explain;
 mod fit;
+mod handover;
 mod hwloc;
 mod log;
 mod node_args;
@@ -69,6 +70,8 @@ enum Command {
     Evict(evict::Args),
     /// Take the reclaimed resources off every Node, after the agents have stopped advertising them
     Unadvertise(unadvertise::Args),
+    /// Keep a copy of the few files of the kubelet's that an agent needs; the chart runs it
+    Handover(handover::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -86,6 +89,7 @@ impl Command {
             Self::Report(args) => report::run(args).await,
             Self::Evict(args) => evict::run(args).await,
             Self::Unadvertise(args) => unadvertise::run(args).await,
+            Self::Handover(args) => handover::run(args).await,
             Self::Completions { shell } => completions(shell),
         }
     }

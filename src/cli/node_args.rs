@@ -101,26 +101,13 @@ impl NodeArgs {
         self.cgroup_root != Path::new(CGROUP_ROOT)
     }
 
-    /// A path that the user named must exist, or a typing slip would pass for "no configuration".
     pub(crate) fn kubelet_paths(&self) -> anyhow::Result<KubeletPaths> {
-        let must_exist = |flag: &str, path: &Path| {
-            path.metadata().with_context(|| format!("{flag}: cannot read {}", path.display()))
-        };
         let mut paths = KubeletPaths::under(&self.kubelet_dir);
         if let Some(socket) = &self.podresources_socket {
             paths.socket =
                 socket.to_str().and_then(|url| url.strip_prefix("unix://")).map_or(socket.clone(), PathBuf::from);
         }
-        if let Some(file) = &self.kubelet_config {
-            must_exist("--kubelet-config", file)?;
-            paths.config_dirs[0] = file.with_added_extension("d");
-            paths.config_file = file.clone();
-        }
-        if let Some(folder) = &self.kubelet_config_dir {
-            must_exist("--kubelet-config-dir", folder)?;
-            paths.config_dirs = vec![folder.clone()];
-        }
-        Ok(paths)
+        Ok(paths.with_config(self.kubelet_config.clone(), self.kubelet_config_dir.clone())?)
     }
 
     pub(crate) fn config_locator(&self) -> ConfigLocator {

@@ -16,10 +16,11 @@ def agent_pod(values=None):
     return render(values)["DaemonSet/numawatch"]["spec"]["template"]["spec"]
 
 
-def mounts(pod):
-    """Each mount's volume, by the path in the container."""
-    volumes = {volume.pop("name"): volume for volume in pod["volumes"]}
-    return {m["mountPath"]: volumes[m["name"]] for m in pod["containers"][0]["volumeMounts"]}
+def host_paths(pod, container):
+    """The type of each of the host's paths that the container mounts."""
+    volumes = {volume["name"]: volume.get("hostPath") for volume in pod["volumes"]}
+    mounted = filter(None, (volumes[mount["name"]] for mount in container["volumeMounts"]))
+    return {volume["path"]: volume["type"] for volume in mounted}
 
 
 def is_hook(item):
@@ -96,29 +97,34 @@ def test_uninstalling_withdraws_the_resources_that_were_advertised():
     assert arguments == ["unadvertise", "--reclaimed-memory-resource=example.com/spare"]
 
 
-def test_the_agent_is_confined():
+def test_both_containers_are_confined():
     pod = agent_pod({"config": {"logLevel": "debug"}, "kubelet": {"root": "/data/kubelet"}})
-    (agent,) = pod["containers"]
+    (handover,), (agent,) = pod["initContainers"], pod["containers"]
 
-    assert not {"hostNetwork", "hostPID", "hostIPC"} & set(pod)
+    assert not {"hostNetwork", "hostPID", "hostIPC", "shareProcessNamespace"} & set(pod)
+    assert agent["securityContext"] == handover["securityContext"]
     assert agent["securityContext"]["readOnlyRootFilesystem"]
     assert agent["securityContext"]["capabilities"] == {"drop": ["ALL"]}
     assert all(mount["readOnly"] for mount in agent["volumeMounts"])
+    assert [m["name"] for m in handover["volumeMounts"] if not m.get("readOnly")] == ["handed-over"]
 
 
-def test_a_moved_root_is_hidden_likewise_and_leaves_device_plugins_behind():
-    kubelet = {"root": "/data/kubelet/", "hiddenFolders": [], "hiddenFiles": ["kubeconfig"]}
+def test_only_the_container_with_no_token_sees_the_kubelets_folder_and_nothing_is_created():
+    pod = agent_pod({"kubelet": {"root": "/data/kubelet/", "certificate": "/etc/kubelet.crt"}})
+    (handover,), (agent,) = pod["initContainers"], pod["containers"]
 
-    mounted = mounts(agent_pod({"kubelet": kubelet}))
-
-    assert {path: next(iter(volume)) for path, volume in mounted.items()} == {
-        "/host/sys/fs/cgroup": "hostPath",
-        "/data/kubelet": "hostPath",
-        "/data/kubelet/pods": "emptyDir",
-        "/data/kubelet/kubeconfig": "downwardAPI",
-        "/var/lib/kubelet/device-plugins": "hostPath",
+    assert host_paths(pod, agent) == {
+        "/sys/fs/cgroup": "Directory",
+        "/data/kubelet/pod-resources": "Directory",
     }
-    assert mounted["/data/kubelet"]["hostPath"]["path"] == "/data/kubelet"
+    assert host_paths(pod, handover) == {
+        "/data/kubelet": "Directory",
+        "/var/lib/kubelet": "Directory",
+        "/etc/kubelet.crt": "File",
+    }
+    assert pod["automountServiceAccountToken"] is False
+    assert "account" not in [mount["name"] for mount in handover["volumeMounts"]]
+    assert "ports" not in handover
 
 
 def test_placement_options_reach_the_pod():
@@ -160,7 +166,7 @@ def test_the_reports_role_only_lists_and_has_room_for_owner_kinds():
     [
         ({"tolerance": []}, "tolerance"),
         ({"kubelet": {"root": "var/lib/kubelet"}}, "/kubelet/root"),
-        ({"kubelet": {"hiddenFolders": ["../etc"]}}, "/kubelet/hiddenFolders/0"),
+        ({"kubelet": {"certificate": "kubelet.crt"}}, "/kubelet/certificate"),
         ({"eviction": {"mode": "on"}}, "/eviction/mode"),
         ({"eviction": {"mode": "enforce"}}, "eviction.namespaces"),
         ({"config": {"eviction": "enforce"}}, "/config/eviction"),

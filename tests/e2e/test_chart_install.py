@@ -24,7 +24,7 @@ VALUES = {
     "config": {"fingerprintMethod": "all"},
     "dashboard": {"enabled": True},
     "eviction": {"mode": "enforce", "namespaces": ["batch"], "advertise": True},
-    "kubelet": {"root": "/data/kubelet", "hiddenFiles": ["kubeconfig"]},
+    "kubelet": {"root": "/data/kubelet", "certificate": "/etc/kubelet.crt"},
     "openShift": True,
     "report": {"enabled": True},
 }

@@ -4,10 +4,8 @@ An `Exporter` runs any program that way, so the product and the real peer get th
 """
 
 import http.client
-import json
 import shutil
 import ssl
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,7 +15,7 @@ from lab.api import Json, pod_path
 from lab.kubelet import Kubelet
 from lab.pods import container, pod
 from lab.process import Process
-from lab.programs import numawatch_binary
+from lab.programs import in_container, numawatch_binary
 from lab.waiting import TIMEOUT, wait_equal
 
 NAMESPACE = "exporter"
@@ -168,12 +166,8 @@ class Exporter(Daemon):
             *((path, self.file(path), False) for path in files),
             *((folder, self.file(folder), True) for folder in setup.scratch),
         ]
-        plan = {
-            "root": self.file("/root"),
-            "mounts": mounts,
-            "command": [setup.command, *setup.args],
-            "capabilities": setup.capabilities,
-        }
+        words = [setup.command, *setup.args]
+        command = in_container(self.file("/root"), mounts, words, setup.capabilities)
         env = {
             "NODE_NAME": node.name,
             "NODE_ADDRESS": node.address,
@@ -182,8 +176,6 @@ class Exporter(Daemon):
             "SSL_CERT_FILE": "",
             **setup.env,
         }
-        script = Path(__file__).with_name("container.py")
-        command: list[str | Path] = [sys.executable, "-S", script, json.dumps(plan, default=str)]
         self.process = Process(self.dir / f"{setup.name}.log", command, env)
         self.cleanup.callback(self.process.kill)
         self.process.start()

@@ -4,6 +4,8 @@ import functools
 import json
 import os
 import subprocess
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
@@ -69,6 +71,18 @@ def run(
         words = " ".join(map(str, command))
         raise RuntimeError(f"`{words}` ended with status {done.returncode}:\n{done.stderr}")
     return done
+
+
+def in_container(
+    root: Path,
+    mounts: Sequence[tuple[str, Path, bool]],
+    command: Sequence[str],
+    capabilities: bool = False,
+) -> list[str | Path]:
+    """The command line that runs `command` on nothing but these mounts. See container.py."""
+    plan = {"root": root, "mounts": mounts, "command": command, "capabilities": capabilities}
+    script = Path(__file__).with_name("container.py")
+    return [sys.executable, "-S", script, json.dumps(plan, default=str)]
 
 
 def environment(extra: dict[str, str] | None = None) -> dict[str, str]:

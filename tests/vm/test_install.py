@@ -81,10 +81,11 @@ def installed(shared_vm, tmp_path_factory):
     wait_equal(lambda: vm.api.items(AGENTS), [], "the agent to go", PATIENCE)
 
 
-def as_the_agent(vm, script):
-    """Runs in the agent's own mounts. Its image has no shell, so the guest lends one."""
-    agent = vm.sh("pidof numawatch").stdout.strip()
-    return vm.sh(f"cd /proc/{agent}/root || exit 99; {script}", check=False)
+def as_the_agent(vm, script, container="agent"):
+    """Runs in that container's own mounts. Its image has no shell, so the guest lends one."""
+    find = f"for p in $(pidof numawatch); do grep -qw {container} /proc/$p/cmdline && echo $p; done"
+    (pid,) = vm.sh(find, check=False).stdout.split()
+    return vm.sh(f"cd /proc/{pid}/root || exit 99; {script}", check=False)
 
 
 def test_the_object_agrees_with_the_containers_real_cpuset(installed):
@@ -136,23 +137,39 @@ def test_the_pods_address_serves_metrics_and_names_no_pod(installed):
 
 
 def test_the_agent_can_read_neither_secrets_nor_the_kubelets_key(installed):
+    installed.sh(f"echo {PASSWORD} > /var/lib/kubelet/bootstrap-kubeconfig")
     search = f"grep -rlE '{PASSWORD}|PRIVATE KEY' var/lib/kubelet"
     on_the_host = installed.sh(search, check=False).stdout.split()
     assert sum(path.endswith("kubernetes.io~secret/secret/password") for path in on_the_host) == 2
     assert "var/lib/kubelet/pki/kubelet.key" in on_the_host
 
-    assert as_the_agent(installed, "cat var/lib/kubelet/cpu_manager_state").returncode == 0
-    assert as_the_agent(installed, search).stdout == ""
+    assert as_the_agent(installed, "cat run/numawatch/kubelet/cpu_manager_state").returncode == 0
+    assert as_the_agent(installed, f"{search} run/numawatch").stdout == ""
+    assert as_the_agent(installed, "ls var/lib/kubelet").stdout.split() == ["pod-resources"]
     assert as_the_agent(installed, "ls -d proc/[0-9]*").stdout.split() == ["proc/1"]
     account = f"--as=system:serviceaccount:{AGENT_NAMESPACE}:numawatch"
     asked = installed.cluster.kubectl(account, "get", "secret", "password", check=False)
     assert "Forbidden" in asked.stderr
 
 
+def test_the_handover_has_no_token_and_sees_no_pods_secret(installed):
+    token = "cat var/run/secrets/kubernetes.io/serviceaccount/token"
+
+    assert as_the_agent(installed, token).returncode == 0
+    assert "No such file" in as_the_agent(installed, token, "handover").stderr
+    assert as_the_agent(installed, "ls var/lib/kubelet/pods", "handover").stdout == ""
+    assert "Read-only" in as_the_agent(installed, "mkdir var/lib/kubelet/probe", "handover").stderr
+
+
 def test_the_agent_has_no_capability_and_cannot_write_to_the_host(installed):
     status = as_the_agent(installed, "cat proc/1/status").stdout
     assert "CapBnd:\t0000000000000000" in status
-    for folder in ("bin", "var/lib/kubelet", "host/sys/fs/cgroup"):
+    for folder in (
+        "bin",
+        "var/lib/kubelet/pod-resources",
+        "run/numawatch/kubelet",
+        "host/sys/fs/cgroup",
+    ):
         assert "Read-only" in as_the_agent(installed, f"mkdir {folder}/probe").stderr
 
 

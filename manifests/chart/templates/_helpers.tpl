@@ -40,6 +40,15 @@ capabilities: {drop: [ALL]}
 seccompProfile: {type: RuntimeDefault}
 {{- end }}
 
+{{/* The security context of the DaemonSet's containers. */}}
+{{- define "numawatch.asConfinedRoot" -}}
+runAsUser: 0
+{{ include "numawatch.confinement" . }}
+{{- if or .Values.seLinuxOptions .Values.openShift }}
+seLinuxOptions: {{ .Values.seLinuxOptions | default (dict "type" "spc_t") | toJson }}
+{{- end }}
+{{- end }}
+
 {{/* A Job's pod, up to its container's arguments. Takes (list $ CONTAINER_NAME). */}}
 {{- define "numawatch.jobPod" -}}
 restartPolicy: Never

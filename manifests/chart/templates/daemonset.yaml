@@ -1,10 +1,21 @@
 {{- /* manifests/daemonset.yaml is this file at its defaults, and gives the reasons. */ -}}
 {{- $root := clean .Values.kubelet.root }}
-{{- $devicePlugins := "/var/lib/kubelet/device-plugins" }}
-{{- $isMoved := ne $root (dir $devicePlugins) }}
+{{- $usualRoot := "/var/lib/kubelet" }}
+{{- $isMoved := ne $root $usualRoot }}
 {{- $katalyst := .Values.eviction.katalystPluginDir }}
+{{- $copy := "/run/numawatch/kubelet" }}
+{{- $certificate := .Values.kubelet.certificate }}
+{{- /* Only the handover can read the kubelet's files, so the keys that name them go to it. */}}
+{{- $config := deepCopy (.Values.config | default dict) }}
+{{- $files := list }}
+{{- range $key, $flag := dict "kubeletConfig" "kubelet-config" "kubeletConfigDir" "kubelet-config-dir" "kubeletCa" "kubelet-ca" }}
+{{- if hasPrefix (print $root "/") (get $config $key | toString) }}
+{{- $files = append $files (print "--" $flag "=" (get $config $key)) }}
+{{- $_ := unset $config $key }}
+{{- end }}
+{{- end }}
 {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
-{{- with .Values.config }}
+{{- with $config }}
 {{- $_ := set $annotations "checksum/config" (toJson . | sha256sum) }}
 apiVersion: v1
 kind: ConfigMap
@@ -37,6 +48,33 @@ spec:
       {{- end }}
       {{- include "numawatch.pullSecrets" . | nindent 6 }}
       enableServiceLinks: false
+      automountServiceAccountToken: false
+      initContainers:
+        - name: handover
+          {{- include "numawatch.image" . | nindent 10 }}
+          restartPolicy: Always
+          args:
+            - handover
+            - {{ print "--kubelet-dir=" $root | quote }}
+            - --to={{ $copy }}
+            {{- range $files }}
+            - {{ quote . }}
+            {{- end }}
+            {{- if $certificate }}
+            - --kubelet-ca=/host/kubelet.crt
+            {{- end }}
+          resources: {{ toJson .Values.handover.resources }}
+          securityContext: {{- include "numawatch.asConfinedRoot" . | nindent 12 }}
+          volumeMounts:
+            - {name: kubelet, mountPath: {{ quote $root }}, readOnly: true, mountPropagation: HostToContainer}
+            - {name: empty, mountPath: {{ print $root "/pods" | quote }}, readOnly: true}
+            {{- if $isMoved }}
+            - {name: usual-root, mountPath: {{ $usualRoot }}, readOnly: true, mountPropagation: HostToContainer}
+            {{- end }}
+            {{- if $certificate }}
+            - {name: certificate, mountPath: /host/kubelet.crt, readOnly: true}
+            {{- end }}
+            - {name: handed-over, mountPath: {{ $copy }}}
       containers:
         - name: agent
           {{- include "numawatch.image" . | nindent 10 }}
@@ -55,9 +93,9 @@ spec:
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
-            - {name: NUMAWATCH_KUBELET_DIR, value: {{ quote $root }}}
+            - {name: NUMAWATCH_KUBELET_DIR, value: {{ $copy }}}
             - {name: NUMAWATCH_CGROUP_ROOT, value: /host/sys/fs/cgroup}
-            {{- if .Values.config }}
+            {{- if $config }}
             - {name: NUMAWATCH_CONFIG, value: /etc/numawatch/config.yaml}
             {{- end }}
           ports:
@@ -71,50 +109,45 @@ spec:
             periodSeconds: 20
             timeoutSeconds: 5
           resources: {{ toJson .Values.resources }}
-          securityContext:
-            runAsUser: 0
-            {{- include "numawatch.confinement" . | nindent 12 }}
-            {{- if or .Values.seLinuxOptions .Values.openShift }}
-            seLinuxOptions: {{ .Values.seLinuxOptions | default (dict "type" "spc_t") | toJson }}
-            {{- end }}
+          securityContext: {{- include "numawatch.asConfinedRoot" . | nindent 12 }}
           volumeMounts:
+            - {name: account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
             - {name: cgroup, mountPath: /host/sys/fs/cgroup, readOnly: true, recursiveReadOnly: IfPossible}
-            - {name: kubelet, mountPath: {{ quote $root }}, readOnly: true, mountPropagation: HostToContainer}
-            {{- range prepend (.Values.kubelet.hiddenFolders | default list) "pods" | uniq }}
-            - {name: empty, mountPath: {{ print $root "/" . | quote }}, readOnly: true}
-            {{- end }}
-            {{- range .Values.kubelet.hiddenFiles }}
-            - {name: blank, subPath: blank, mountPath: {{ print $root "/" . | quote }}, readOnly: true}
-            {{- end }}
-            {{- if $isMoved }}
-            - {name: device-plugins, mountPath: {{ $devicePlugins }}, readOnly: true}
-            {{- end }}
-            {{- if .Values.config }}
+            - {name: pod-resources, mountPath: {{ print $root "/pod-resources" | quote }}, readOnly: true}
+            - {name: handed-over, mountPath: {{ $copy }}, readOnly: true}
+            {{- if $config }}
             - {name: config, mountPath: /etc/numawatch, readOnly: true}
             {{- end }}
             {{- with $katalyst }}
             - {name: katalyst, mountPath: {{ quote . }}}
             {{- end }}
       volumes:
+        - name: account
+          projected:
+            sources:
+              - serviceAccountToken: {path: token, expirationSeconds: 3607}
+              - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
+              - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
         - name: cgroup
           hostPath: {path: /sys/fs/cgroup, type: Directory}
         - name: kubelet
           hostPath: {path: {{ quote $root }}, type: Directory}
+        - name: pod-resources
+          hostPath: {path: {{ print $root "/pod-resources" | quote }}, type: Directory}
+        - name: handed-over
+          emptyDir: {}
         - name: empty
           emptyDir: {}
-        {{- if .Values.kubelet.hiddenFiles }}
-        # Only a file can be mounted over a file. This one holds the pod's name.
-        - name: blank
-          downwardAPI:
-            items:
-              - {path: blank, fieldRef: {fieldPath: metadata.name}}
-        {{- end }}
         {{- if $isMoved }}
-        # The kubelet keeps this folder in place when its root moves.
-        - name: device-plugins
-          hostPath: {path: {{ $devicePlugins }}, type: DirectoryOrCreate}
+        # The kubelet keeps device-plugins/ and pki/ here when its root moves.
+        - name: usual-root
+          hostPath: {path: {{ $usualRoot }}, type: Directory}
         {{- end }}
-        {{- if .Values.config }}
+        {{- with $certificate }}
+        - name: certificate
+          hostPath: {path: {{ quote . }}, type: File}
+        {{- end }}
+        {{- if $config }}
         - name: config
           configMap: {name: numawatch}
         {{- end }}

@@ -21,14 +21,15 @@ pub(crate) struct CheckpointFiles([(PathBuf, Option<String>); 3]);
 impl CheckpointFiles {
     pub(crate) const NAMES: [&str; 3] = ["cpu_manager_state", "memory_manager_state", "kubelet_internal_checkpoint"];
 
+    pub(crate) fn paths(kubelet: &KubeletPaths) -> [PathBuf; 3] {
+        let [cpu, memory, devices] = Self::NAMES;
+        [kubelet.root.join(cpu), kubelet.root.join(memory), kubelet.device_plugins().join(devices)]
+    }
+
     pub(crate) fn read(paths: &KubeletPaths) -> Result<Self, InputError> {
         let read = |path: PathBuf| files::optional(files::read_text(&path, LIMIT)).map(|text| (path, text));
-        let [cpu, memory, devices] = Self::NAMES;
-        Ok(Self([
-            read(paths.root.join(cpu))?,
-            read(paths.root.join(memory))?,
-            read(paths.device_plugins().join(devices))?,
-        ]))
+        let [cpu, memory, devices] = Self::paths(paths);
+        Ok(Self([read(cpu)?, read(memory)?, read(devices)?]))
     }
 
     /// `None` if none of the files is there.

@@ -4,6 +4,7 @@ mod checkpoints;
 mod client;
 mod config;
 mod configz;
+pub(crate) mod handover;
 mod listing;
 mod locator;
 mod paths;

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::base::input::InputError;
+
 const DEFAULT_ROOT: &str = "/var/lib/kubelet";
 
 #[derive(Clone, Debug)]
@@ -28,6 +30,18 @@ impl KubeletPaths {
 
     pub(crate) fn saved_in(folder: &Path) -> Self {
         Self { is_copy: true, ..Self::under(folder) }
+    }
+
+    /// A path that the user named must exist, or a typing slip would pass for "no configuration".
+    pub(crate) fn with_config(mut self, file: Option<PathBuf>, folder: Option<PathBuf>) -> Result<Self, InputError> {
+        for named in file.iter().chain(&folder) {
+            named.metadata().map_err(|cause| InputError::unreadable(named, cause))?;
+        }
+        if let Some(file) = file {
+            self.config_dirs[0] = file.with_added_extension("d");
+            self.config_file = file;
+        }
+        Ok(Self { config_dirs: folder.map_or(self.config_dirs, |folder| vec![folder]), ..self })
     }
 
     /// What a kubelet serves, unless it is given a certificate or asks the cluster for one.

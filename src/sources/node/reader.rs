@@ -10,7 +10,7 @@ use crate::model::kubelet::{Checkpoints, Resources};
 use crate::model::machine::Machine;
 use crate::model::snapshot::{self, Snapshot};
 use crate::sources::host::machine;
-use crate::sources::kubelet::{CheckpointFiles, KubeletPaths, PodResourcesSource};
+use crate::sources::kubelet::{CheckpointFiles, KubeletPaths, PodResourcesSource, handover};
 
 /// Under a burst of admissions the checkpoints never rest, and a reading that is nearly whole beats none.
 const LIST_ATTEMPTS: usize = 2;
@@ -70,6 +70,9 @@ impl<Source: PodResourcesSource> Reader<Source> {
         let mut files = self.read_files()?;
         for _ in 0..LIST_ATTEMPTS {
             listed = self.source.list().await?;
+            if let Some(paths) = &self.paths {
+                handover::catch_up(paths).await?;
+            }
             if std::mem::replace(&mut files, self.read_files()?) == files {
                 break;
             }
