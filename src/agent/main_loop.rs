@@ -3,18 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch::Receiver;
 use tokio::time::{Instant, sleep_until};
 
 use super::cluster_view::ClusterView;
 use super::file_events::{FileEvent, FileEvents};
-use super::metrics::Step;
 use super::observer::{Observer, SECOND_LOOK};
 use super::publisher::{Outcome, PublishError, Publisher};
 use super::reading::Reading;
 use super::schedule::{Schedule, Wake};
-use super::{Area, Settings, Shared};
-use crate::decide::eviction::SupplyUpdate;
+use super::settings::Settings;
+use super::state::Shared;
+use super::task::{Context, Step, Tasks};
+use super::trouble::Area;
 use crate::decide::ledger::Discrepancy;
 use crate::model::nrt::names;
 use crate::sources::cluster::Backoff;
@@ -45,7 +45,7 @@ pub(super) struct MainLoop {
     publisher: Option<Publisher>,
     files: FileEvents,
     sees_files: bool,
-    zone_attributes: Receiver<Option<SupplyUpdate>>,
+    tasks: Tasks,
     schedule: Schedule,
     poll: Duration,
     scan_backoff: Backoff,
@@ -54,7 +54,8 @@ pub(super) struct MainLoop {
 }
 
 impl MainLoop {
-    pub(super) async fn start(settings: &Settings, mut cluster: Option<ClusterView>, shared: Arc<Shared>) -> Self {
+    pub(super) async fn start(settings: &Settings, context: &Context, tasks: Tasks) -> Self {
+        let (mut cluster, shared) = (context.cluster.clone(), context.shared.clone());
         let started = Instant::now();
         let mut publisher =
             cluster.as_ref().filter(|_| settings.publish).map(|cluster| Publisher::new(cluster, settings));
@@ -70,7 +71,7 @@ impl MainLoop {
             publisher,
             files: FileEvents::new(settings.kubelet.clone(), settings.notify_file.clone()),
             sees_files: false,
-            zone_attributes: shared.zone_attributes.subscribe(),
+            tasks,
             schedule: Schedule::new(started),
             poll: settings.poll_interval,
             scan_backoff: Backoff::new(Duration::from_millis(40), Duration::from_secs(1)),
@@ -125,7 +126,7 @@ impl MainLoop {
                     depth
                 }
                 () = when_some(self.publisher.as_mut().map(|publisher| publisher.store.changed())) => Depth::Pods,
-                Ok(()) = self.zone_attributes.changed() => Depth::Pods,
+                () = self.shared.read_again.notified() => Depth::Pods,
             };
             let now = Instant::now();
             self.schedule.signal(now + delay, depth);
@@ -159,7 +160,7 @@ impl MainLoop {
         let started = Instant::now();
         let observed = self.observer.observe(depth, self.cluster.as_mut(), troubles).await;
         self.shared.metrics.count_scan(started.elapsed());
-        self.shared.note(Step::Scanned(observed.as_ref().err()), wake, started.elapsed());
+        self.tasks.note(Step::Scanned(observed.as_ref().err()), wake, started.elapsed());
         match observed {
             Err(error) => self.scan_failed(error),
             Ok(None) => self.again(Instant::now() + SECOND_LOOK),
@@ -212,8 +213,7 @@ impl MainLoop {
             return Round::Done(reading);
         };
         let stored = publisher.store.stored().map(Arc::as_ref);
-        let extra =
-            self.zone_attributes.borrow_and_update().iter().flat_map(|update| update.attributes(stored)).collect();
+        let extra = self.tasks.zone_attributes(stored);
         let (is_new, started) = (stored.is_none(), Instant::now());
         let outcome = publisher.publish(&reading, &extra, cluster, wake).await;
         let Shared { metrics, troubles, .. } = &*self.shared;
@@ -227,7 +227,7 @@ impl MainLoop {
                 }
                 let delay = self.signalled_at.unwrap_or(read_at).elapsed();
                 metrics.count_write(delay);
-                self.shared.note(Step::Wrote { is_new }, wake, started.elapsed());
+                self.tasks.note(Step::Wrote { is_new }, wake, started.elapsed());
                 tracing::info!(
                     fingerprint = reading.rendered.object.attribute(names::FINGERPRINT),
                     ?delay,
@@ -248,7 +248,7 @@ impl MainLoop {
                     _ => ("api_server", publisher.retry_at()),
                 };
                 metrics.count_error(cause);
-                self.shared.note(Step::WriteFailed, wake, started.elapsed());
+                self.tasks.note(Step::WriteFailed, wake, started.elapsed());
                 retry_at.into_iter().for_each(|at| self.schedule.ask(at, Depth::Pods));
                 return Round::Failed(error.into());
             }

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Settings;
 use super::cluster_view::ClusterView;
 use super::config_cache::ConfigCache;
 use super::reading::Reading;
 use super::schedule::FollowUps;
+use super::settings::Settings;
 use super::trouble::Troubles;
 use crate::Error;
 use crate::decide::ledger::{self, Holder, Ledger, Standing, Trust};

@@ -3,18 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::cluster_view::ClusterView;
-use super::draft::{Draft, ZoneAttributes};
+use super::desired::{Desired, ZoneAttributes};
 use super::reading::Reading;
-use super::rivalry::{Rivalry, Verdict};
 use super::schedule::Wake;
+use super::settings::{Owner, Settings};
 use super::store::Store;
 use super::trouble::Troubles;
-use super::{Owner, Settings};
-use crate::model::cluster::OwnerReference;
-use crate::sources::cluster::{ApiError, Backoff};
+use super::write_conflicts::{Verdict, WriteConflicts};
+use crate::model::cluster::{Metadata, OwnerReference};
+use crate::sources::cluster::{Api, ApiError, Backoff, escape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Outcome {
@@ -56,8 +57,9 @@ impl From<Arc<ApiError>> for PublishError {
 }
 
 pub(super) struct Publisher {
+    api: Api,
     pub store: Store,
-    rivalry: Rivalry,
+    conflicts: WriteConflicts,
     owner: Owner,
     keeps_timing: bool,
     /// The last failed request, and when to make another. Signals do not cut this wait short.
@@ -68,8 +70,9 @@ pub(super) struct Publisher {
 impl Publisher {
     pub(super) fn new(cluster: &ClusterView, settings: &Settings) -> Self {
         Self {
+            api: cluster.api.clone(),
             store: Store::follow(cluster.api.clone(), &settings.node_name),
-            rivalry: Rivalry::default(),
+            conflicts: WriteConflicts::default(),
             owner: settings.owner.clone(),
             keeps_timing: settings.timing_annotations,
             failure: None,
@@ -89,10 +92,30 @@ impl Publisher {
         troubles.lose("patch", (!self.store.may_patch()).then_some(replaces));
         self.failure.take_if(|(_, retry_at)| *retry_at <= Instant::now());
         if self.failure.is_none()
-            && let Err(error) = self.store.catch_up().await
+            && let Err(error) = self.catch_up(troubles).await
         {
             self.fail(error);
         }
+    }
+
+    async fn catch_up(&mut self, troubles: &Troubles) -> Result<(), ApiError> {
+        #[derive(Deserialize)]
+        struct Namespace {
+            metadata: Metadata,
+        }
+        if let Owner::Namespace(name) = &self.owner {
+            self.owner = match self.api.get(&format!("/api/v1/namespaces/{}", escape(name))).await {
+                Ok(Namespace { metadata }) => Owner::Other(OwnerReference::to_core("Namespace", &metadata)),
+                Err(error) if error.is_forbidden() || error.is_not_found() => {
+                    let loss =
+                        format!("cannot read the namespace {name}, so the Node owns the object instead: {error}");
+                    troubles.lose("namespace", Some(loss));
+                    Owner::Node
+                }
+                Err(error) => return Err(error),
+            };
+        }
+        self.store.catch_up().await
     }
 
     pub(super) async fn publish(
@@ -114,18 +137,18 @@ impl Publisher {
             return Err(PublishError::NoNode(snapshot.node_name.clone()));
         }
         let owner = match &self.owner {
-            Owner::Nobody => None,
+            Owner::Nobody | Owner::Namespace(_) => None,
             Owner::Node => snapshot.node.as_ref().map(|node| OwnerReference::to_core("Node", &node.metadata)),
             Owner::Other(owner) => Some(owner.clone()),
         };
         let stored = self.store.stored().map(Arc::as_ref);
-        let draft = Draft::new(reading.rendered.object.clone(), extra, owner, stored, self.keeps_timing);
-        let outcome = match self.rivalry.judge(&draft, stored, Instant::now()) {
+        let desired = Desired::new(reading.rendered.object.clone(), extra, owner, stored, self.keeps_timing);
+        let outcome = match self.conflicts.judge(&desired, stored, Instant::now()) {
             Verdict::Unchanged => Outcome::Unchanged,
             Verdict::Yield { until, to_agent: true } => Outcome::Yielded(until),
             Verdict::Yield { until, to_agent: false } => return Err(PublishError::Contested(until)),
-            Verdict::Write => match self.store.write(&draft, wake).await {
-                Ok(()) => Outcome::Written { is_repair: self.rivalry.wrote(&draft, Instant::now()) },
+            Verdict::Write => match self.store.write(&desired, wake).await {
+                Ok(()) => Outcome::Written { is_repair: self.conflicts.wrote(&desired, Instant::now()) },
                 Err(error) if error.is_conflict() => return Ok(Outcome::Conflict),
                 Err(error) => return Err(self.fail(error)),
             },

@@ -1,16 +1,14 @@
 //! What the main loop shares with the tasks beside it. They read it, and can never hold the loop up.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
-use super::metrics::{Metrics, Step, Tally};
+use super::metrics::Metrics;
 use super::reading::Reading;
-use super::schedule::Wake;
 use super::trouble::{Area, Troubles};
-use crate::decide::eviction::SupplyUpdate;
 use crate::model::nrt::Nrt;
 
 /// More than a round can take when both the kubelet and the API server time out.
@@ -35,13 +33,10 @@ pub(crate) struct State {
 pub(crate) struct Shared {
     /// Updated after every round.
     pub state: watch::Sender<State>,
-    /// Setting this reads the node again and publishes the reclaimed supply. `None` publishes none.
-    pub zone_attributes: watch::Sender<Option<SupplyUpdate>>,
-    /// Set if eviction is on.
-    pub eviction: OnceLock<Arc<super::tasks::eviction::Metrics>>,
+    /// A signal from a task.
+    pub read_again: Notify,
     pub troubles: Troubles,
     pub metrics: Metrics,
-    pub tally: OnceLock<Box<dyn Tally>>,
     poll: Duration,
 }
 
@@ -51,17 +46,11 @@ impl Shared {
             State { reading: None, read_at: None, stored: None, has_published: false, round_ended_at: Instant::now() };
         Self {
             state: watch::Sender::new(state),
-            zone_attributes: watch::Sender::default(),
-            eviction: OnceLock::new(),
+            read_again: Notify::new(),
             troubles: Troubles::default(),
             metrics: Metrics::default(),
-            tally: OnceLock::new(),
             poll,
         }
-    }
-
-    pub(super) fn note(&self, step: Step<'_>, wake: Wake, took: Duration) {
-        self.tally.get().inspect(|tally| tally.note(step, wake, took));
     }
 
     /// Fails while the published object may be stale. The reason names no pod, since anyone can ask.

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::sync::watch::Receiver;
 use tokio::time::Instant;
 
-use super::draft::Draft;
+use super::desired::Desired;
 use super::schedule::Wake;
 use crate::base::input;
 use crate::model::nrt::Nrt;
@@ -147,12 +147,12 @@ impl Store {
     }
 
     /// Never deletes and recreates: the scheduler's cache does not load an object that is new to it.
-    pub(super) async fn write(&mut self, draft: &Draft, wake: Wake) -> Result<(), ApiError> {
-        let patch = draft.patch(wake, self.stored().map(|stored| stored.metadata.resource_version.as_str()));
+    pub(super) async fn write(&mut self, desired: &Desired, wake: Wake) -> Result<(), ApiError> {
+        let patch = desired.patch(wake, self.stored().map(|stored| stored.metadata.resource_version.as_str()));
         let written = match self.stored {
             Stored::Absent => self.create(patch).await,
             _ => match self.update(&patch).await {
-                Err(error) if error.is_not_found() => self.create(draft.patch(wake, None)).await,
+                Err(error) if error.is_not_found() => self.create(desired.patch(wake, None)).await,
                 other => other,
             },
         };

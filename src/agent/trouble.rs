@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use tokio::sync::Notify;
 use tokio::time::Instant;
 use tracing::{info, warn};
 
@@ -90,11 +91,14 @@ struct Book {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Troubles(Mutex<Book>);
+pub(crate) struct Troubles {
+    book: Mutex<Book>,
+    began: Notify,
+}
 
 impl Troubles {
     fn book(&self) -> MutexGuard<'_, Book> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.book.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Records an area's present trouble, or with `None` that it has none.
@@ -109,6 +113,7 @@ impl Troubles {
         let message = printable(&trouble.to_string()).into_owned();
         let is_news = !episodes.values().any(|episode| episode.said.contains(&message));
         let now = Instant::now();
+        self.began.notify_one();
         if episodes.entry(area).or_insert_with(|| Episode::new(now)).hear(&message, now) && is_news {
             warn!(area = area.name(), "{message}");
         }
@@ -128,6 +133,13 @@ impl Troubles {
         let said = &mut self.book().findings;
         findings.difference(said).for_each(|finding| warn!("{}", printable(&finding.to_string())));
         *said = findings;
+    }
+
+    /// Waits until there is a trouble. It is for one waiter.
+    pub(super) async fn any(&self) {
+        while self.book().episodes.is_empty() {
+            self.began.notified().await;
+        }
     }
 
     pub(crate) fn has_lasted(&self, area: Area, least: Duration) -> bool {

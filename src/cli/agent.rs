@@ -3,19 +3,17 @@
 use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::args::{ClusterArgs, ObjectArgs};
+use super::eviction_args::EvictionArgs;
 use super::log::LogArgs;
 use super::node_args::NodeArgs;
 use super::output;
-use crate::agent::tasks::peer::Duties;
-use crate::agent::{self, Owner, Settings, Shared};
+use crate::agent::tasks::{Events, Eviction, Katalyst, PeerTasks, StatusFile};
+use crate::agent::{self, Owner, Settings, Tasks};
 use crate::base::units::{format_duration, parse_duration};
-use crate::decide::eviction;
 use crate::model::nrt::Nrt;
-use crate::sources::cluster::Api;
 use crate::sources::node::DETAIL_PORT;
 
 #[derive(Debug, clap::Args)]
@@ -69,7 +67,7 @@ pub(super) struct Args {
     object: ObjectArgs,
 
     #[command(flatten)]
-    eviction: eviction::Settings,
+    eviction: EvictionArgs,
 }
 
 /// `None` is `off`.
@@ -90,45 +88,60 @@ fn parse_interval(text: &str) -> Result<Duration, String> {
     if interval < Duration::from_millis(100) { Err("it must be at least 100ms".into()) } else { Ok(interval) }
 }
 
-/// `duties` are those of the program that the agent stands in for.
-pub(super) async fn run(args: Args, duties: Option<Duties>) -> anyhow::Result<ExitCode> {
-    args.eviction.check()?;
+/// `peer` has the tasks of the program that the agent stands in for.
+pub(super) async fn run(args: Args, peer: Option<PeerTasks>) -> anyhow::Result<ExitCode> {
+    let eviction = args.eviction.settings(&args.cluster)?;
     anyhow::ensure!(
-        !(args.eviction.is_on() && (args.one_shot || args.no_publish)),
+        eviction.is_none() || !(args.one_shot || args.no_publish),
         "--eviction and --advertise-reclaimed need an agent that keeps publishing; drop --one-shot and --no-publish"
     );
     args.log.start()?;
-    let settings = Settings {
+    let mut settings = Settings {
         node_name: args.node.node_name(),
         roots: args.node.roots(),
         kubelet: args.node.kubelet_paths()?,
         config_locator: args.node.config_locator(),
         object: args.object.options(&args.cluster),
         publish: !args.no_publish,
-        one_shot: args.one_shot,
         owner: if args.owner { Owner::Node } else { Owner::Nobody },
         timing_annotations: args.timing_annotations,
         poll_interval: args.poll_interval,
-        event_after: args.event_after,
         notify_file: None,
-        status_file: args.status_file,
         listen: args.listen.and_then(|address| address.0),
         detail_listen: args.detail_listen.0,
-        eviction: args.eviction,
+        peer_listen: None,
     };
     let api = match args.cluster.connect().await {
         Err(_) if args.no_publish && !args.cluster.is_explicit() => None,
         other => Some(other?),
     };
     tracing::info!(version = env!("CARGO_PKG_VERSION"), node = settings.node_name, "starting");
-    let show = |object: &Nrt| output::print(&(serde_json::to_string(object)? + "\n"));
-    let extend = async |settings: &mut Settings, api: Option<&Api>, shared: &Arc<Shared>| match &duties {
-        Some(duties) => duties.start(settings, api, shared).await,
-        None => Ok(()),
-    };
-    tokio::select! {
-        outcome = agent::run(settings, api, extend, show) => outcome?,
-        Some(error) = async { Some(duties.as_ref()?.dead_end().await) } => return Err(error),
+    peer.as_ref().map(|peer| peer.adjust(&mut settings)).transpose()?;
+    let status_file = args.status_file.map(StatusFile);
+
+    if args.one_shot {
+        let Some(reading) = agent::run_once(&settings, api).await? else { return Ok(ExitCode::SUCCESS) };
+        if let Some(file) = status_file {
+            file.write(&reading).await?;
+        }
+        if args.no_publish {
+            show(&reading.rendered.object)?;
+        }
+        return Ok(ExitCode::SUCCESS);
     }
+
+    let mut tasks = Tasks::default();
+    tasks.add(status_file);
+    tasks.add(settings.publish.then_some(Events { after: args.event_after }));
+    if let Some(eviction) = eviction.map(Eviction::new) {
+        tasks.add(Katalyst::beside(&eviction));
+        tasks.add(Some(eviction));
+    }
+    peer.into_iter().for_each(|peer| peer.add_to(&mut tasks, &settings.node_name));
+    agent::run(&settings, api, tasks, show).await?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn show(object: &Nrt) -> anyhow::Result<()> {
+    output::print(&(serde_json::to_string(object)? + "\n"))
 }

@@ -5,14 +5,13 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
+use super::eviction_args::PolicyArgs;
 use super::node_args::SourceArgs;
 use super::output::OutputArgs;
 use super::table::{Cell, Table, Terminal};
 use crate::base::text;
 use crate::base::units::NodeId;
-use crate::decide::eviction::{
-    Borrower, Judges, Lent, Plan, Policy, STUCK, Spared, Survey, Terms, Victim, describe, place,
-};
+use crate::decide::eviction::{Borrower, Lending, Lent, Plan, Policy, Preview, STUCK, Spared, Victim, describe, place};
 use crate::decide::pressure::{Load, Met, Scope};
 use crate::sources::host::cgroup::Depth;
 
@@ -25,24 +24,17 @@ pub(super) struct Args {
     source: SourceArgs,
 
     #[command(flatten)]
-    policy: Policy,
+    policy: PolicyArgs,
 }
 
 pub(super) async fn run(Args { output, source, policy }: Args) -> anyhow::Result<ExitCode> {
-    policy.check()?;
+    let policy = policy.policy(&source.cluster)?;
     let snapshot = source.measured_snapshot(Depth::Pods).await?;
-    // For its warnings. The survey counts in its own way.
+    // For its warnings. Eviction counts in its own way.
     source.ledger(&snapshot);
-    let (survey, hold) = match Survey::of(&snapshot, snapshot.cgroups.as_deref(), &policy) {
-        Ok(survey) => {
-            let hold = survey.rival.as_ref().map(|rival| format!("{rival} evicts on this node"));
-            (survey, hold)
-        }
-        Err(blind) => (Survey::default(), Some(blind.to_string())),
-    };
-    let supply = survey.supply(&survey.figures(&policy), &policy);
-    let plan = Judges::new(Terms::of(&policy)).plan(&supply, &survey.borrowers, |_| hold.is_none())?;
-    let view = View { node: &snapshot.node_name, policy: &policy, survey: &survey, plan: &plan, hold };
+    let Preview { lending, plan, hold } = Preview::of(&snapshot, &policy)?;
+    let hold = hold.map(|hold| hold.to_string());
+    let view = View { node: &snapshot.node_name, policy: &policy, lending: &lending, plan: &plan, hold };
     output.output.emit(&view.report(), || view.page(Terminal::detect()))?;
     Ok(ExitCode::SUCCESS)
 }
@@ -50,7 +42,7 @@ pub(super) async fn run(Args { output, source, policy }: Args) -> anyhow::Result
 struct View<'a> {
     node: &'a str,
     policy: &'a Policy,
-    survey: &'a Survey,
+    lending: &'a Lending,
     plan: &'a Plan,
     /// Why nothing is evicted, whatever the figures say.
     hold: Option<String>,
@@ -105,7 +97,7 @@ struct VictimRow<'a> {
 
 impl<'a> View<'a> {
     fn report(&'a self) -> Report<'a> {
-        let supply = self.survey.offers.iter().map(|(&(zone, lent), offer)| SupplyRow {
+        let supply = self.lending.offers.iter().map(|(&(zone, lent), offer)| SupplyRow {
             zone,
             resource: self.policy.resource(lent),
             available: offer.available,
@@ -146,7 +138,7 @@ impl<'a> View<'a> {
 
     fn page(&self, terminal: Terminal) -> String {
         let tables = [
-            (!self.survey.zones.is_empty()).then(|| self.supply_table()),
+            (!self.lending.zones.is_empty()).then(|| self.supply_table()),
             (!self.plan.loads.is_empty()).then(|| self.load_table()),
             self.borrowers().next().map(|_| self.pod_table()),
         ];
@@ -157,15 +149,15 @@ impl<'a> View<'a> {
 
     fn supply_table(&self) -> Table {
         let mut table = Table::new([">NUMA", "RESOURCE", ">AVAILABLE", ">SHARE", ">SHARED USE", ">SUPPLY", "JUDGED"]);
-        for (&zone, lent) in self.survey.zones.iter().flat_map(|zone| Lent::BOTH.map(|lent| (zone, lent))) {
-            let offer = self.survey.offers.get(&(zone, lent));
+        for (&zone, lent) in self.lending.zones.iter().flat_map(|zone| Lent::BOTH.map(|lent| (zone, lent))) {
+            let offer = self.lending.offers.get(&(zone, lent));
             let amounts = offer.map(|offer| [offer.available, offer.shared, offer.supply(self.policy.share)]);
             let [available, shared, supply] =
                 amounts.map_or(["?"; 3].map(Cell::from), |each| each.map(|amount| lent.show(amount).into()));
             let judged = match lent {
                 _ if offer.is_none() => "no: not measured",
                 Lent::Cpu => "for the node",
-                Lent::Memory if self.survey.guarded.contains(&zone) => "for the node and the zone",
+                Lent::Memory if self.lending.guarded.contains(&zone) => "for the node and the zone",
                 Lent::Memory => "for the node: no owner is pinned here",
             };
             table.row([
@@ -193,7 +185,7 @@ impl<'a> View<'a> {
     }
 
     fn pod_table(&self) -> Table {
-        let in_zones: Vec<_> = self.survey.zones.iter().map(|zone| format!(">IN ZONE {zone}")).collect();
+        let in_zones: Vec<_> = self.lending.zones.iter().map(|zone| format!(">IN ZONE {zone}")).collect();
         let titles = ["POD", ">PRIORITY", ">CPU", ">MEMORY"].into_iter().chain(in_zones.iter().map(String::as_str));
         let (scopes, mut table) = (self.scopes(), Table::new(titles.chain(["FATE"])));
         for borrower in self.borrowers() {
@@ -234,13 +226,13 @@ impl<'a> View<'a> {
     }
 
     fn borrowers(&self) -> impl Iterator<Item = &'a Borrower> {
-        self.survey.borrowers.iter().filter(|borrower| borrower.is_staying())
+        self.lending.borrowers.iter().filter(|borrower| borrower.is_staying())
     }
 
     /// Where a pod can be charged: the node's CPU and memory, then each zone's memory.
     fn scopes(&self) -> Vec<Scope> {
         let scope = |zone, lent| Scope { zone, resource: self.policy.resource(lent).to_owned() };
-        let zones = self.survey.zones.iter().map(|zone| scope(Some(zone.to_string()), Lent::Memory));
+        let zones = self.lending.zones.iter().map(|zone| scope(Some(zone.to_string()), Lent::Memory));
         Lent::BOTH.map(|lent| scope(None, lent)).into_iter().chain(zones).collect()
     }
 

@@ -7,6 +7,7 @@ mod choices;
 mod doctor;
 mod dropin;
 mod evict;
+pub(crate) mod eviction_args;
 mod explain;
 mod fit;
 mod handover;
@@ -29,7 +30,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
 
-use crate::agent::tasks::peer::{Duties, Peer};
+use crate::agent::tasks::peer::{Peer, PeerTasks};
 use crate::sources::cluster;
 
 /// Every command's status for "could not do it". 1 is left for an answer of "no".
@@ -77,7 +78,7 @@ enum Command {
 }
 
 impl Command {
-    async fn run(self, duties: Option<Duties>) -> anyhow::Result<ExitCode> {
+    async fn run(self, duties: Option<PeerTasks>) -> anyhow::Result<ExitCode> {
         match self {
             Self::Scan(args) => scan::run(args).await,
             Self::Agent(args) => agent::run(args, duties).await,
@@ -110,7 +111,7 @@ fn run(arguments: Vec<OsString>) -> anyhow::Result<ExitCode> {
     }
 }
 
-fn execute(arguments: &[OsString], duties: Option<Duties>) -> anyhow::Result<ExitCode> {
+fn execute(arguments: &[OsString], duties: Option<PeerTasks>) -> anyhow::Result<ExitCode> {
     let command = parse(arguments)?;
     cluster::prefer_cheap_handshakes();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

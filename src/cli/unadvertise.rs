@@ -5,24 +5,29 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 
 use super::args::ClusterArgs;
+use super::eviction_args::NameArgs;
 use super::output;
 use crate::agent::tasks::eviction::withdraw;
 use crate::base::text::printable;
-use crate::decide::eviction::{Lent, Names};
+use crate::decide::eviction::Lent;
 use crate::model::cluster::Node;
 use crate::sources::cluster::paths;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
-    names: Names,
+    names: NameArgs,
 
     #[command(flatten)]
     cluster: ClusterArgs,
 }
 
 pub(super) async fn run(Args { names, cluster }: Args) -> anyhow::Result<ExitCode> {
-    let api = cluster.connect().await?;
+    ensure!(
+        cluster.namespace.as_deref().is_none_or(str::is_empty),
+        "unadvertise changes every Node, and cannot be kept to a namespace; drop --namespace"
+    );
+    let (api, names) = (cluster.connect().await?, names.names());
     let mut advertising = Vec::new();
     let note = |node: Node| {
         if Lent::BOTH.into_iter().any(|lent| node.status.capacity.contains_key(names.of(lent))) {

@@ -1,5 +1,13 @@
-//! Work beside the main loop. A task can fail without delaying a publication.
+//! Work beside the main loop. Each is a [`Task`](super::task::Task), which can fail without delaying a publication.
 
+mod events;
 pub(crate) mod eviction;
 mod katalyst;
 pub(crate) mod peer;
+mod status_file;
+
+pub(crate) use events::Events;
+pub(crate) use eviction::Eviction;
+pub(crate) use katalyst::Katalyst;
+pub(crate) use peer::PeerTasks;
+pub(crate) use status_file::StatusFile;

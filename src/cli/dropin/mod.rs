@@ -1,7 +1,7 @@
 //! Standing in for resource-topology-exporter (RTE) or nfd-topology-updater (NFD).
 //!
 //! Under a peer's command name, its flags, environment and files become flags of `numawatch agent`.
-//! What only a peer's users need becomes [`Duties`], which run beside the agent's loop.
+//! What only a peer's users need becomes [`PeerTasks`], which run beside the agent's loop.
 
 mod exclude_file;
 mod nfd;
@@ -20,7 +20,7 @@ use anyhow::anyhow;
 
 use options::{CommandLine, Options};
 
-use crate::agent::tasks::peer::{Duties, Peer};
+use crate::agent::tasks::peer::{Peer, PeerTasks};
 
 /// A peer's longer interval is met by reading more often.
 const LONGEST_POLL: Duration = crate::agent::DEFAULT_POLL;
@@ -44,7 +44,7 @@ pub(crate) struct Launch {
 pub(crate) struct Translation {
     /// Flags of `numawatch agent`, each with its value unless it is a switch.
     flags: Vec<(&'static str, Option<String>)>,
-    pub duties: Duties,
+    pub duties: PeerTasks,
 }
 
 impl Peer {
@@ -91,7 +91,7 @@ impl Peer {
 impl Translation {
     /// Starts with the options that both peers spell alike.
     fn new(peer: Peer, options: &Options) -> Self {
-        let mut translation = Self { flags: Vec::new(), duties: Duties::new(peer) };
+        let mut translation = Self { flags: Vec::new(), duties: PeerTasks::new(peer) };
         translation.duties.warnings.extend(options.without_effect());
         translation.set_if_any("kubeconfig", &options.text("kubeconfig"));
         translation.switch("no-publish", options.is_on("no-publish"));

@@ -124,7 +124,7 @@ fn nfd_asks_the_kubelet_at_the_nodes_address() {
 #[test]
 fn nfd_s_older_port_flags_bring_the_grpc_probe() {
     let ports = |line| {
-        let Duties { endpoint, grpc_health, .. } = translated(Peer::Nfd, line, &[]).duties;
+        let PeerTasks { endpoint, grpc_health, .. } = translated(Peer::Nfd, line, &[]).duties;
         [endpoint.map(|endpoint| endpoint.address), grpc_health].map(|address| address.map(|address| address.port()))
     };
     assert_eq!(ports(""), [Some(8080), None]);

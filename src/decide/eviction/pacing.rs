@@ -3,11 +3,10 @@
 //! All waiting is on the monotonic clock. The wall clock only dates a record when it is first seen.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
 
 use super::settings::RateLimit;
 use crate::decide::pressure::{Load, Met, Scope};

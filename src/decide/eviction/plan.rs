@@ -77,7 +77,7 @@ impl Rules for Terms {
 
 /// The node's plugin and the zones', both running.
 #[derive(Clone, Debug)]
-pub(crate) struct Judges {
+pub(crate) struct Planner {
     pub(crate) node: Plugin<Terms>,
     pub(crate) numa: Plugin<Terms>,
 }
@@ -112,7 +112,7 @@ impl Victim {
     }
 }
 
-impl Judges {
+impl Planner {
     pub(crate) fn new(terms: Terms) -> Self {
         let (mut node, mut numa) = (Plugin::node(terms.clone()), Plugin::numa(terms));
         node.start();

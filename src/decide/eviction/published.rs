@@ -1,7 +1,5 @@
 //! The supply as zone attributes of the published object, and when a change in it is worth a write.
 
-use std::collections::BTreeMap;
-
 use super::Lent;
 use super::supply::Figures;
 use super::usage::LEAST_MEMORY;
@@ -23,12 +21,9 @@ impl SupplyUpdate {
     }
 
     /// The attributes that each zone should have, given the object as it is stored now.
-    pub(crate) fn attributes(&self, stored: Option<&Nrt>) -> BTreeMap<NodeId, Vec<Attribute>> {
-        let mut zones = BTreeMap::<_, Vec<_>>::new();
-        for ((zone, lent), figure) in self.applied_to(stored.map(read).unwrap_or_default()) {
-            zones.entry(zone).or_default().push(Attribute::new(attribute(lent), figure));
-        }
-        zones
+    pub(crate) fn attributes(&self, stored: Option<&Nrt>) -> Vec<(NodeId, Attribute)> {
+        let figures = self.applied_to(stored.map(read).unwrap_or_default());
+        figures.into_iter().map(|((zone, lent), figure)| (zone, Attribute::new(attribute(lent), figure))).collect()
     }
 
     fn applied_to(&self, stored: Figures) -> Figures {

@@ -42,6 +42,7 @@ pub(crate) enum Spared {
     Critical,
     OptedOut,
     NoController,
+    OtherNamespace,
     /// The API server would not evict it a moment ago.
     Refused,
 }
@@ -134,6 +135,7 @@ fn protection(pod: &Pod, policy: &Policy) -> Option<Spared> {
         (pod.spec.priority >= Some(CRITICAL_PRIORITY), Spared::Critical),
         (opts_out(&metadata.labels) || opts_out(&metadata.annotations), Spared::OptedOut),
         (!has_controller && !policy.takes_bare_pods, Spared::NoController),
+        (policy.namespace.as_ref().is_some_and(|only| *only != metadata.namespace), Spared::OtherNamespace),
     ];
     reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
 }
@@ -146,6 +148,7 @@ impl fmt::Display for Spared {
             Self::Critical => "critical pod",
             Self::OptedOut => "opted out",
             Self::NoController => "no controller",
+            Self::OtherNamespace => "outside --namespace",
             Self::Refused => "eviction refused",
         })
     }

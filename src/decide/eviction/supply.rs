@@ -31,31 +31,43 @@ impl Offer {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    Owner,
+    /// An owner that is being deleted. What it holds is not lent yet, and no one is evicted for it.
+    LeavingOwner,
+    Borrower,
+    /// It has ended or has been deleted, and its cgroup lingers. It may have been a borrower.
+    Gone,
+}
+
 /// A pod on the node, or a pod's cgroup that no object accounts for.
 #[derive(Debug)]
 pub(super) struct Tenant {
     pub footprint: Footprint,
-    pub is_reclaimed: bool,
+    pub role: Role,
     /// The reclaimed bytes that it requests, if it runs.
     pub requested: u64,
 }
 
 impl Tenant {
-    /// Keeps an unmeasured borrower or pinned pod from passing for the system.
-    fn presumed_memory(&self) -> u64 {
-        self.footprint.pinned(Lent::Memory).max(self.requested)
+    /// Keeps a pod whose zones are unknown from passing for the system. An owner that is not pinned may.
+    fn presumed_memory(&self, is_owner: bool) -> u64 {
+        let used = if is_owner { 0 } else { self.footprint.memory_anywhere };
+        self.footprint.pinned(Lent::Memory).max(self.requested).max(used)
     }
 }
 
-/// `zones` are those of a ledger in which only owners use anything up.
+/// Tenants in one of the `owners` roles take from the supply. `zones` are those of a ledger that counts only them.
 pub(super) fn offers(
     snapshot: &Snapshot,
     zones: &[Zone],
     cgroups: &Cgroups,
     tenants: &[Tenant],
+    owners: &[Role],
 ) -> BTreeMap<(NodeId, Lent), Offer> {
-    let cpu = cpu_offers(snapshot, zones, cgroups, tenants).into_iter().flatten();
-    let memory = memory_offers(snapshot, zones, cgroups, tenants).into_iter().flatten();
+    let cpu = cpu_offers(snapshot, zones, cgroups, tenants, owners).into_iter().flatten();
+    let memory = memory_offers(snapshot, zones, cgroups, tenants, owners).into_iter().flatten();
     let cpu = cpu.map(|(zone, offer)| ((zone, Lent::Cpu), offer));
     cpu.chain(memory.map(|(zone, offer)| ((zone, Lent::Memory), offer))).collect()
 }
@@ -65,6 +77,7 @@ fn memory_offers(
     zones: &[Zone],
     cgroups: &Cgroups,
     tenants: &[Tenant],
+    owners: &[Role],
 ) -> Option<Vec<(NodeId, Offer)>> {
     let without_hugepages = |zone: &Zone| {
         let hugepages = zone.memory.iter().filter(|(name, _)| *name != MEMORY).map(|(_, counts)| counts.capacity);
@@ -76,14 +89,19 @@ fn memory_offers(
         scale_to_node(&mut counts, snapshot.node.as_ref()?.status.allocatable.get(MEMORY)?.value());
     }
     let offer = |(zone, counts): (NodeId, Counts)| {
-        let (mut by_owners, mut by_system) = (0u64, cgroups.zones.get(&zone)?.memory.unreclaimable);
+        let (mut by_owners, mut by_pods) = (0u64, 0u64);
         for tenant in tenants {
+            let is_owner = owners.contains(&tenant.role);
             let measured = tenant.footprint.memory.as_ref().map(|zones| zones.get(&zone).copied().unwrap_or_default());
-            by_system = by_system.saturating_sub(measured.unwrap_or_else(|| tenant.presumed_memory()));
-            if !tenant.is_reclaimed && tenant.footprint.pinned_memory.is_empty() {
+            by_pods = by_pods.saturating_add(measured.unwrap_or_else(|| tenant.presumed_memory(is_owner)));
+            if is_owner && tenant.footprint.pinned_memory.is_empty() {
                 by_owners = by_owners.saturating_add(measured.unwrap_or_default());
             }
         }
+        // The pods' common cgroup also has the pages of a pod whose own cgroup has been removed.
+        let in_common = cgroups.all_pods.as_ref().and_then(|all| all.counters.zones.as_ref()?.get(&zone));
+        let by_pods = by_pods.max(in_common.map_or(0, |memory| memory.unreclaimable));
+        let by_system = cgroups.zones.get(&zone)?.memory.unreclaimable.saturating_sub(by_pods);
         let shared = by_owners.saturating_add(by_system.saturating_sub(reserve(counts)));
         Some((zone, Offer { available: counts.available, shared }))
     };
@@ -95,6 +113,7 @@ fn cpu_offers(
     zones: &[Zone],
     cgroups: &Cgroups,
     tenants: &[Tenant],
+    owners: &[Role],
 ) -> Option<Vec<(NodeId, Offer)>> {
     let in_millis = |zone: &Zone| {
         let sets = [&zone.cpus.capacity, &zone.cpus.allocatable, &zone.cpus.available];
@@ -112,7 +131,7 @@ fn cpu_offers(
     // The pods' common cgroup also has the time of a pod that has just gone, which must not pass for the system's.
     let by_system = millicores(cgroups.root.cpu)?.saturating_sub(millicores(cgroups.all_pods.as_ref()?.counters.cpu)?);
     let mut floating = vec![(by_system.saturating_sub(total(counts.iter().map(|(_, counts)| reserve(*counts)))), None)];
-    for Tenant { footprint, .. } in tenants.iter().filter(|tenant| !tenant.is_reclaimed) {
+    for Tenant { footprint, .. } in tenants.iter().filter(|tenant| owners.contains(&tenant.role)) {
         let cpus = footprint.cpuset.as_ref().map(|own| own & &pool).filter(|cpus| !cpus.is_empty());
         floating.push((footprint.used(Lent::Cpu).saturating_sub(footprint.pinned(Lent::Cpu)), cpus));
     }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use clap::{Args, FromArgMatches};
 use serde_json::json;
 
-use super::{Judges, Lent, Plan, Settings, Survey, Terms};
+use super::{Lending, Lent, Plan, Planner, Terms};
 use crate::base::units::{MEMORY, NodeId};
+pub(super) use crate::cli::eviction_args::tests::settings;
 use crate::model::cgroups::{Cgroups, Memory, PodGroup};
 use crate::model::cluster::Pod;
 use crate::model::kubelet::Resources;
@@ -14,16 +14,6 @@ use crate::model::snapshot::Snapshot;
 use crate::testing::{base_node, nothing, parsed, pod_object};
 
 pub(super) const MI: u64 = 1 << 20;
-
-pub(super) fn try_settings(flags: &str) -> anyhow::Result<Settings> {
-    let command = Settings::augment_args(clap::Command::new("agent").no_binary_name(true));
-    let settings = Settings::from_arg_matches(&command.try_get_matches_from(flags.split_whitespace())?)?;
-    settings.check().map(|()| settings)
-}
-
-pub(super) fn settings(flags: &str) -> Settings {
-    try_settings(flags).unwrap()
-}
 
 /// A Job's pod that asks for this much reclaimed CPU and memory.
 pub(super) fn reclaimed(name: &str, millicores: u64, mebibytes: u64) -> Pod {
@@ -92,14 +82,14 @@ impl Lender {
         Arc::make_mut(self.snapshot.pods.iter_mut().flatten().find(|pod| pod.metadata.name == name).unwrap())
     }
 
-    pub(super) fn survey(&self, flags: &str) -> Survey {
-        Survey::of(&self.snapshot, Some(&self.cgroups), &settings(flags).policy).unwrap()
+    pub(super) fn lending(&self, flags: &str) -> Lending {
+        Lending::of(&self.snapshot, Some(&self.cgroups), &settings(flags).policy).unwrap()
     }
 
     pub(super) fn plan(&self, flags: &str) -> Plan {
-        let (survey, policy) = (self.survey(flags), settings(flags).policy);
-        let supply = survey.supply(&survey.figures(&policy), &policy);
-        Judges::new(Terms::of(&policy)).plan(&supply, &survey.borrowers, |_| true).unwrap()
+        let (lending, policy) = (self.lending(flags), settings(flags).policy);
+        let supply = lending.supply(&lending.figures(&policy), &policy);
+        Planner::new(Terms::of(&policy)).plan(&supply, &lending.borrowers, |_| true).unwrap()
     }
 
     pub(super) fn victims(&self, flags: &str) -> Vec<String> {

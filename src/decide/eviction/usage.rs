@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Lent;
 use crate::base::units::{CpuSet, MEMORY, NodeId};
-use crate::decide::ledger::Holder;
+use crate::decide::ledger::{Holder, Ledger};
 use crate::model::cgroups::{Cpu, PodGroup};
 
 pub(crate) const MILLIS_PER_CPU: u64 = 1000;
@@ -14,23 +14,24 @@ pub(crate) const LEAST_MEMORY: u64 = 64 << 20;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Footprint {
     pub pinned_cpus: u64,
-    /// A block that lies on several zones is split evenly.
     pub pinned_memory: BTreeMap<NodeId, u64>,
     /// The bytes that the kernel cannot simply drop. `None` without a `memory.numa_stat`.
     pub memory: Option<BTreeMap<NodeId, u64>>,
+    /// The same over all zones, which needs no such file.
+    pub memory_anywhere: u64,
     /// `None` until the pod has been measured twice.
     pub millicores: Option<u64>,
     pub cpuset: Option<CpuSet>,
 }
 
 impl Footprint {
-    pub(crate) fn of(holder: Option<&Holder>, group: Option<&PodGroup>) -> Self {
+    pub(crate) fn of(ledger: &Ledger, holder: Option<&Holder>, group: Option<&PodGroup>) -> Self {
         let held = holder.map(Holder::total).unwrap_or_default();
         let mut pinned_memory = BTreeMap::new();
         for block in held.memory.iter().filter(|block| block.resource == MEMORY) {
-            for zone in &block.nodes {
-                let bytes: &mut u64 = pinned_memory.entry(*zone).or_default();
-                *bytes = bytes.saturating_add(block.bytes / block.nodes.len() as u64);
+            for (zone, share) in ledger.memory_shares(block) {
+                let bytes: &mut u64 = pinned_memory.entry(zone).or_default();
+                *bytes = bytes.saturating_add(share);
             }
         }
         let zones = group.and_then(|group| group.counters.zones.as_ref());
@@ -38,6 +39,7 @@ impl Footprint {
             pinned_cpus: held.cpus.len() as u64,
             pinned_memory,
             memory: zones.map(|zones| zones.iter().map(|(zone, memory)| (*zone, memory.unreclaimable)).collect()),
+            memory_anywhere: group.map_or(0, |group| group.counters.memory.unreclaimable),
             millicores: group.and_then(|group| millicores(group.counters.cpu)),
             cpuset: group.and_then(|group| group.cpus.clone()),
         }

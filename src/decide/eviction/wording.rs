@@ -26,7 +26,7 @@ impl Lent {
 impl Victim {
     pub(crate) fn reason(&self, policy: &Policy) -> String {
         let share = policy.lent(&self.load.scope.resource).show(self.frees());
-        format!("It holds {share}; {}", describe(&self.load, policy))
+        format!("It holds {share}; {}", describe_exactly(&self.load, policy))
     }
 }
 
@@ -34,7 +34,12 @@ pub(crate) fn place(scope: &Scope) -> String {
     scope.zone.as_ref().map_or("node".into(), |zone| format!("zone {zone}"))
 }
 
-/// The exact figures come last, since the rounded ones can look equal.
+/// For the record: the exact figures follow, since the rounded ones can look equal.
+pub(crate) fn describe_exactly(load: &Load, policy: &Policy) -> String {
+    let (used, threshold) = (load.used as u64, load.threshold().unwrap_or_default() as u64);
+    format!("{} [{}: {used} > {threshold}]", describe(load, policy), load.scope)
+}
+
 pub(crate) fn describe(load: &Load, policy: &Policy) -> String {
     let lent = policy.lent(&load.scope.resource);
     let (kind, rate) = match load.met() {
@@ -43,13 +48,12 @@ pub(crate) fn describe(load: &Load, policy: &Policy) -> String {
     };
     let (used, threshold) = (load.used as u64, load.threshold().unwrap_or_default() as u64);
     format!(
-        "{}: reclaimed pods take {} of {}, over the {kind} threshold of {} ({} times the supply of {}) [{}: {used} > {threshold}]",
+        "{}: reclaimed pods take {} of {}, over the {kind} threshold of {} ({} times the supply of {})",
         place(&load.scope),
         lent.show(used),
         lent.name(),
         lent.show(threshold),
         rate.unwrap_or_default(),
         lent.show(load.allocatable as u64),
-        load.scope,
     )
 }

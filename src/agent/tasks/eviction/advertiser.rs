@@ -4,59 +4,52 @@
 //! resource that the Node lacks altogether. So a figure is never lowered below the requests, and is removed to stop.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::time::Instant;
 
 use serde::de::IgnoredAny;
 use serde_json::json;
-use tokio::time::Instant;
 use tracing::{info, warn};
 
-use crate::agent::ClusterView;
+use crate::agent::cluster_view::ClusterView;
 use crate::decide::eviction::published::has_moved;
 use crate::decide::eviction::reclaimed::request;
 use crate::decide::eviction::usage::total;
-use crate::decide::eviction::{Lent, Names, Settings, Survey};
+use crate::decide::eviction::{Lending, Lent, Names, Settings};
 use crate::model::cluster::Node;
 use crate::sources::cluster::{Api, ApiError, paths};
 
 /// That command acts on every Node.
 pub(super) const IF_LEFT_ADVERTISED: &str = "If you are removing all agents, run `numawatch unadvertise`";
 
-pub(super) struct Advertiser {
-    cluster: ClusterView,
-    node_name: String,
-    settings: Arc<Settings>,
+pub(super) struct Advertiser<'a> {
+    cluster: &'a ClusterView,
+    node_name: &'a str,
+    settings: &'a Settings,
     /// No write that can wait is made before this.
     next_write: Instant,
     /// Since when the supply has been unknown.
     blind_since: Option<Instant>,
 }
 
-impl Advertiser {
-    pub(super) fn new(cluster: &ClusterView, node_name: &str, settings: &Arc<Settings>) -> Self {
-        Self {
-            cluster: cluster.clone(),
-            node_name: node_name.to_owned(),
-            settings: settings.clone(),
-            next_write: Instant::now(),
-            blind_since: None,
-        }
+impl<'a> Advertiser<'a> {
+    pub(super) fn new(cluster: &'a ClusterView, node_name: &'a str, settings: &'a Settings) -> Self {
+        Self { cluster, node_name, settings, next_write: Instant::now(), blind_since: None }
     }
 
-    /// Without a survey the Node is left as it is for one interval, since most such gaps are short.
-    pub(super) async fn update(&mut self, survey: Option<&Survey>) -> Result<(), String> {
+    /// Without figures the Node is left as it is for one interval, since most such gaps are short.
+    pub(super) async fn update(&mut self, lending: Option<&Lending>) -> Result<(), String> {
         let (now, interval) = (Instant::now(), self.settings.update_interval);
-        self.blind_since = survey.is_none().then(|| self.blind_since.unwrap_or(now));
+        self.blind_since = lending.is_none().then(|| self.blind_since.unwrap_or(now));
         let Some(node) = self.cluster.node().filter(|_| self.blind_since.is_none_or(|since| now >= since + interval))
         else {
             return Ok(());
         };
-        let offers = Lent::BOTH.map(|lent| self.offer(lent, &node, survey));
+        let offers = Lent::BOTH.map(|lent| self.offer(lent, &node, lending));
         if !offers.iter().any(|offer| offer.is_urgent() || offer.has_moved() && now >= self.next_write) {
             return Ok(());
         }
         let wanted = offers.map(|offer| offer.wanted());
-        let written = write(&self.cluster.api, &self.node_name, &self.settings.policy.names, wanted).await;
+        let written = write(&self.cluster.api, self.node_name, &self.settings.policy.names, wanted).await;
         written.map_err(|error| format!("cannot advertise the reclaimed resources on the Node: {error}"))?;
         self.next_write = now + interval;
         match wanted {
@@ -67,19 +60,19 @@ impl Advertiser {
     }
 
     pub(super) async fn stop(self) {
-        match withdraw(&self.cluster.api, &self.node_name, &self.settings.policy.names).await {
+        match withdraw(&self.cluster.api, self.node_name, &self.settings.policy.names).await {
             Ok(()) => info!("withdrew the reclaimed resources"),
             Err(error) => warn!("cannot withdraw the reclaimed resources: {error}. {IF_LEFT_ADVERTISED}"),
         }
     }
 
-    fn offer(&self, lent: Lent, node: &Node, survey: Option<&Survey>) -> Offer {
+    fn offer(&self, lent: Lent, node: &Node, lending: Option<&Lending>) -> Offer {
         let (policy, pods) = (&self.settings.policy, self.cluster.pods.borrow());
         let bound = pods.objects().into_iter().flatten().filter(|pod| !pod.is_finished());
         Offer {
             lent,
             advertised: node.status.capacity.get(policy.resource(lent)).map(|amount| amount.value()),
-            supply: survey.and_then(|survey| survey.node_total(&survey.figures(policy), lent)),
+            supply: lending.and_then(|lending| lending.node_total(&lending.lendable, lent)),
             bound: total(bound.map(|pod| request(pod, policy, lent))),
         }
     }

@@ -1,83 +1,77 @@
 //! Carries out a plan through the Eviction API: asks whether its victims may go, records the first, and evicts it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde_json::json;
-use tokio::time::Instant;
 use tracing::{info, warn};
 
-use super::Sight;
-use crate::agent::tasks::eviction::Metrics;
-use crate::agent::tasks::eviction::metrics::Outcome;
+use super::metrics::{Metrics, Outcome};
 use crate::base::text::printable;
 use crate::decide::eviction::pacing::{ANNOTATION, Pacer, Record, Wait};
 use crate::decide::eviction::reclaimed::grace_seconds;
-use crate::decide::eviction::{Borrower, Plan, Settings, Spared, Victim};
+use crate::decide::eviction::refusals::{Answer, Intent, Refusals};
+use crate::decide::eviction::{Lending, Plan, Settings, Victim};
 use crate::model::cluster::Pod;
 use crate::model::nrt::Nrt;
 use crate::sources::cluster::{Api, ApiError, Warning, paths};
 
 const EVENT_PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(200), Duration::from_secs(1)];
 
+/// One round's inputs, none of them stale.
+pub(super) struct Sight {
+    pub stored: Arc<Nrt>,
+    pub lending: Lending,
+    /// The kubelet answered in this very round.
+    pub is_confirmed: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Attempt {
     /// Nothing more can be done in this round.
     Over,
-    /// One of the victims may not go, and is spared for a while.
-    Refused,
+    /// One of the victims may not go, and is left alone for a while.
+    Spared,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Intent {
-    Ask,
-    Evict,
-}
-
-pub(super) struct Evictor {
-    api: Api,
-    settings: Arc<Settings>,
-    metrics: Arc<Metrics>,
+pub(super) struct Evictor<'a> {
+    api: &'a Api,
+    settings: &'a Settings,
+    metrics: &'a Metrics,
     pacer: Pacer,
-    /// By UID, until when each pod is left alone.
-    refused: BTreeMap<String, Instant>,
+    pub refusals: Refusals,
+    /// The last request's passing fault, and when to ask again.
+    fault: Option<(String, Instant)>,
     /// What was last logged as holding a victim back.
     waiting_for: Option<Wait>,
 }
 
-impl Evictor {
-    pub(super) fn new(api: &Api, settings: &Arc<Settings>, metrics: &Arc<Metrics>) -> Self {
-        Self {
-            api: api.clone(),
-            pacer: Pacer::new(settings.rate_limit, settings.pause),
-            settings: settings.clone(),
-            metrics: metrics.clone(),
-            refused: BTreeMap::new(),
-            waiting_for: None,
-        }
+impl<'a> Evictor<'a> {
+    pub(super) fn new(api: &'a Api, settings: &'a Settings, metrics: &'a Metrics) -> Self {
+        let pacer = Pacer::new(settings.rate_limit, settings.pause);
+        Self { api, settings, metrics, pacer, refusals: Refusals::default(), fault: None, waiting_for: None }
     }
 
-    pub(super) fn spare_the_refused(&mut self, borrowers: &mut [Borrower], now: Instant) {
-        self.refused.retain(|_, until| *until > now);
-        for borrower in borrowers.iter_mut().filter(|borrower| self.refused.contains_key(&borrower.pod.metadata.uid)) {
-            borrower.spared.get_or_insert(Spared::Refused);
-        }
+    pub(super) fn fault(&self) -> Option<String> {
+        self.fault.as_ref().map(|(why, _)| why.clone())
     }
 
     /// Call this in every round, so that it notices when the last victim goes.
     pub(super) async fn carry_out(&mut self, plan: &Plan, sight: &Sight) -> anyhow::Result<Attempt> {
-        let wait = self.wait(sight, !plan.victims.is_empty())?;
-        let Some(first) = plan.victims.first().filter(|_| wait.is_none() && sight.is_confirmed) else {
-            return Ok(Attempt::Over);
-        };
+        if plan.hard_breaches() == 0 {
+            self.refusals.start_afresh();
+        }
+        self.fault.take_if(|(_, retry_at)| plan.victims.is_empty() || *retry_at <= Instant::now());
+        let may_act =
+            self.wait(sight, !plan.victims.is_empty())?.is_none() && self.fault.is_none() && sight.is_confirmed;
+        let Some(first) = plan.victims.first().filter(|_| may_act) else { return Ok(Attempt::Over) };
         // Asking first keeps refusals out of the rate limit, and no pod goes for a relief that another's budget blocks.
         for victim in &plan.victims {
-            if let Err(error) = self.request(&victim.borrower.pod, Intent::Ask).await {
-                return self.not_evicted(&victim.borrower.pod, error);
+            if let Err(attempt) = self.request(&victim.borrower.pod, Intent::Ask).await {
+                return Ok(attempt);
             }
         }
         match self.record(first, &sight.stored).await {
@@ -85,16 +79,15 @@ impl Evictor {
             Err(error) if error.is_conflict() => return Ok(Attempt::Over),
             other => other.context("cannot record the eviction on the NodeResourceTopology")?,
         }
-        match self.request(&first.borrower.pod, Intent::Evict).await {
-            Ok(()) => self.announce(first, &sight.stored.metadata.name).await,
-            Err(error) => _ = self.not_evicted(&first.borrower.pod, error)?,
+        if self.request(&first.borrower.pod, Intent::Evict).await.is_ok() {
+            self.announce(first, &sight.stored.metadata.name).await;
         }
         Ok(Attempt::Over)
     }
 
     fn wait(&mut self, sight: &Sight, has_victim: bool) -> anyhow::Result<Option<Wait>> {
         let history = sight.stored.metadata.annotations.get(ANNOTATION).map(String::as_str);
-        let wait = self.pacer.check(history, |uid| sight.survey.fate(uid), Instant::now(), Timestamp::now())?;
+        let wait = self.pacer.check(history, |uid| sight.lending.fate(uid), Instant::now(), Timestamp::now())?;
         let wait = wait.filter(|_| has_victim);
         if let Some(wait) = wait.filter(|_| wait != self.waiting_for) {
             info!("the next eviction waits: {wait}");
@@ -117,7 +110,7 @@ impl Evictor {
         self.api.patch::<IgnoredAny>(&paths::nrt(&judged.metadata.name), &patch).await.map(drop)
     }
 
-    async fn request(&self, pod: &Pod, intent: Intent) -> Result<(), ApiError> {
+    async fn request(&mut self, pod: &Pod, intent: Intent) -> Result<(), Attempt> {
         let eviction = json!({
             "apiVersion": "policy/v1",
             "kind": "Eviction",
@@ -128,24 +121,35 @@ impl Evictor {
             },
         });
         let query = if intent == Intent::Ask { "?dryRun=All" } else { "" };
-        self.api.post::<IgnoredAny>(&format!("{}/eviction{query}", paths::pod(&pod.name())), &eviction).await.map(drop)
-    }
-
-    fn not_evicted(&mut self, pod: &Pod, error: ApiError) -> anyhow::Result<Attempt> {
-        let (name, why) = (pod.name().to_string(), error.to_string());
-        if error.is_not_found() || error.is_conflict() {
-            self.metrics.count(Outcome::Gone);
-            info!(pod = %printable(&name), "not evicted, since it has gone or been replaced");
-            return Ok(Attempt::Over);
+        let path = format!("{}/eviction{query}", paths::pod(&pod.name()));
+        let failure = self.api.post::<IgnoredAny>(&path, &eviction).await.err();
+        let answer = failure.as_ref().map_or(Answer::Allowed, |failure| match failure {
+            ApiError::Refused { status, message, retry_after } => {
+                Answer::of_failure(status.as_u16(), message, retry_after.is_some())
+            }
+            _ => Answer::Fault,
+        });
+        let is_spared = self.refusals.hear(&pod.metadata.uid, intent, answer, Instant::now(), self.settings.retry);
+        let Some(failure) = failure else { return Ok(()) };
+        let name = printable(&pod.name().to_string()).into_owned();
+        match answer {
+            Answer::Gone => {
+                self.metrics.count(Outcome::Gone);
+                info!(pod = %name, "not evicted, since it has gone or been replaced");
+            }
+            Answer::Refused if is_spared => {
+                self.metrics.count(Outcome::Refused);
+                warn!(pod = %name, "eviction refused: {}", printable(&failure.to_string()));
+                return Err(Attempt::Spared);
+            }
+            Answer::Fault => {
+                self.metrics.count(Outcome::Failed);
+                let pause = failure.retry_after().unwrap_or_default().min(self.settings.retry);
+                self.fault = Some((format!("asking again for {name}: {failure}"), Instant::now() + pause));
+            }
+            Answer::Refused | Answer::Allowed => {}
         }
-        if !is_about_the_pod(&error) {
-            self.metrics.count(Outcome::Failed);
-            return Err(error.into());
-        }
-        self.metrics.count(Outcome::Refused);
-        warn!(pod = %printable(&name), "eviction refused: {}", printable(&why));
-        self.refused.insert(pod.metadata.uid.clone(), Instant::now() + self.settings.retry);
-        Ok(Attempt::Refused)
+        Err(Attempt::Over)
     }
 
     async fn announce(&self, victim: &Victim, host: &str) {
@@ -159,37 +163,6 @@ impl Evictor {
                 Ok(()) => return,
                 Err(error) => warn!("cannot leave an Event on the evicted pod: {}", printable(&error.to_string())),
             }
-        }
-    }
-}
-
-/// Only a refusal of this very pod may send us to the next one. A passing fault must not cost another pod its life.
-fn is_about_the_pod(error: &ApiError) -> bool {
-    let ApiError::Refused { status, message, .. } = error else { return false };
-    // A budget answers 429 and two budgets 500, as a busy or a broken server does.
-    let is_reasoned = ["disruption budget", "PodDisruptionBudget", "denied the request"];
-    matches!(status.as_u16(), 400 | 403 | 422) || is_reasoned.iter().any(|words| message.contains(words))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_passing_fault_is_no_reason_to_evict_the_next_pod() {
-        for (status, message, moves_on) in [
-            (429, "Cannot evict pod as it would violate the pod's disruption budget.", true),
-            (500, "This pod has more than one PodDisruptionBudget", true),
-            (429, r#"admission webhook "drain.example.com" denied the request"#, true),
-            (403, "pods/eviction is forbidden", true),
-            (429, "Too many requests, please try again later.", false),
-            (500, "etcdserver: request timed out", false),
-            (503, "Service Unavailable", false),
-            (401, "Unauthorized", false),
-        ] {
-            let status = http::StatusCode::from_u16(status).unwrap();
-            let error = ApiError::Refused { status, message: message.into(), retry_after: None };
-            assert_eq!(is_about_the_pod(&error), moves_on, "{error}");
         }
     }
 }

@@ -30,7 +30,7 @@ pub(super) enum Outcome {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Metrics {
+pub(super) struct Metrics {
     /// `None` while nothing is judged.
     gauges: watch::Sender<Option<Vec<Metric>>>,
     /// In the order of `Outcome`.
@@ -46,7 +46,7 @@ impl Metrics {
         self.gauges.send_replace(plan.map(gauges));
     }
 
-    pub(crate) fn register(&self, registry: &mut Registry, may_name_pods: bool) {
+    pub(super) fn register(&self, registry: &mut Registry, may_name_pods: bool) {
         let attempts = Family::<Labels, Counter>::default();
         for (outcome, count) in ["evicted", "dry_run", "refused", "gone", "failed"].into_iter().zip(&self.outcomes) {
             attempts.get_or_create(&labels([("outcome", outcome)])).inc_by(count.get());

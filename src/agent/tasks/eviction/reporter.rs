@@ -1,39 +1,30 @@
 //! Tells the log and the Node's Events of pressure that lasts, and of what a dry run would do. Each thing is said once.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use tracing::{info, warn};
 
-use crate::agent::tasks::eviction::Metrics;
-use crate::agent::tasks::eviction::metrics::Outcome;
-use crate::agent::warn_on_node;
+use super::metrics::{Metrics, Outcome};
+use crate::agent::tasks::events::warn_on_node;
 use crate::base::text::printable;
-use crate::decide::eviction::{Plan, STUCK, Settings, describe, place};
+use crate::decide::eviction::{Plan, STUCK, Settings, describe_exactly, place};
 use crate::decide::pressure::{Met, Scope};
 use crate::sources::cluster::Api;
 
-pub(super) struct Reporter {
-    api: Api,
-    node_name: String,
-    settings: Arc<Settings>,
-    metrics: Arc<Metrics>,
+pub(super) struct Reporter<'a> {
+    api: &'a Api,
+    node_name: &'a str,
+    settings: &'a Settings,
+    metrics: &'a Metrics,
     /// The worst that was said of each scope since it came under pressure: the line, and whether it is stuck.
     pressure: BTreeMap<Scope, (Met, bool)>,
     /// The UIDs that a dry run has named since it last had no one to name.
     named: BTreeSet<String>,
 }
 
-impl Reporter {
-    pub(super) fn new(api: &Api, node_name: &str, settings: &Arc<Settings>, metrics: &Arc<Metrics>) -> Self {
-        Self {
-            api: api.clone(),
-            node_name: node_name.to_owned(),
-            settings: settings.clone(),
-            metrics: metrics.clone(),
-            pressure: BTreeMap::new(),
-            named: BTreeSet::new(),
-        }
+impl<'a> Reporter<'a> {
+    pub(super) fn new(api: &'a Api, node_name: &'a str, settings: &'a Settings, metrics: &'a Metrics) -> Self {
+        Self { api, node_name, settings, metrics, pressure: BTreeMap::new(), named: BTreeSet::new() }
     }
 
     pub(super) fn tell_of_pressure(&mut self, plan: &Plan, lasting: impl Fn(&Scope) -> Met) {
@@ -43,7 +34,7 @@ impl Reporter {
             let is_stuck = plan.stuck.contains(&load.scope);
             let now = (lasting(&load.scope) == load.met()).then_some((load.met(), is_stuck));
             if now > said {
-                let breach = describe(load, &self.settings.policy);
+                let breach = describe_exactly(load, &self.settings.policy);
                 self.warn("ReclaimedPressure", if is_stuck { format!("{breach}. {STUCK}") } else { breach });
             }
             self.pressure.extend(now.max(said).map(|worst| (load.scope.clone(), worst)));
@@ -70,7 +61,7 @@ impl Reporter {
     /// A slow API server must not make the round's figures old, so nothing waits for the Event.
     fn warn(&self, reason: &'static str, message: String) {
         warn!("{}", printable(&message));
-        let (api, node_name) = (self.api.clone(), self.node_name.clone());
+        let (api, node_name) = (self.api.clone(), self.node_name.to_owned());
         tokio::spawn(async move { warn_on_node(&api, &node_name, reason, &message).await });
     }
 }

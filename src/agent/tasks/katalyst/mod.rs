@@ -10,42 +10,56 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
-use anyhow::Context;
+use anyhow::Context as _;
+use async_trait::async_trait;
+use futures_util::future::join_all;
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::net::{UnixListener, UnixStream};
-use tokio::sync::watch;
-use tokio::task::JoinSet;
 use tonic::codegen::Service as _;
 use tracing::{debug, warn};
 
-pub(crate) use self::service::Outlook;
 use self::service::Service;
 use self::wire::eviction::eviction_plugin_server::EvictionPluginServer;
 use self::wire::registration::registration_server::{self, RegistrationServer};
+use super::Eviction;
+use crate::agent::task::{Context, Task};
 use crate::base::input::MIB;
-use crate::decide::eviction::{Judges, Settings};
+use crate::decide::eviction::{Planner, Terms};
 
 /// A request holds every pod of the node, whole.
 const REQUEST_LIMIT: usize = 16 * MIB;
 const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
-/// Starts both plugins. Shutting the tasks down removes their sockets, which deregisters them.
-pub(crate) fn serve(
-    folder: &Path,
-    judges: &Judges,
-    settings: &Arc<Settings>,
-    outlook: &watch::Receiver<Option<Arc<Outlook>>>,
-) -> anyhow::Result<JoinSet<()>> {
-    let mut tasks = JoinSet::new();
-    for plugin in [judges.node.clone(), judges.numa.clone()] {
-        let path = folder.join(format!("{}.sock", plugin.name()));
-        let failure = || format!("--katalyst-plugin-dir: cannot listen on {}", path.display());
-        let socket = Socket::bind(&path).with_context(failure)?;
-        tasks.spawn(accept(socket, Arc::new(Service { plugin, settings: settings.clone(), outlook: outlook.clone() })));
+pub(crate) struct Katalyst {
+    folder: PathBuf,
+    services: [Arc<Service>; 2],
+}
+
+impl Katalyst {
+    /// `None` unless the evicting is left to Katalyst.
+    pub(crate) fn beside(Eviction { settings, outlook, .. }: &Eviction) -> Option<Self> {
+        let terms =
+            Terms { grace: Some(settings.max_grace), toleration: settings.toleration, ..Terms::of(&settings.policy) };
+        let Planner { node, numa } = Planner::new(terms);
+        let service = |plugin| Arc::new(Service { plugin, settings: settings.clone(), outlook: outlook.subscribe() });
+        Some(Self { folder: settings.katalyst_plugin_dir.clone()?, services: [node, numa].map(service) })
     }
-    Ok(tasks)
+}
+
+#[async_trait]
+impl Task for Katalyst {
+    /// Dropping this removes the sockets, which deregisters the plugins.
+    async fn run(&self, _: &Context) -> anyhow::Result<()> {
+        let listen = |service: &Arc<Service>| {
+            let path = self.folder.join(format!("{}.sock", service.plugin.name()));
+            let failure = || format!("--katalyst-plugin-dir: cannot listen on {}", path.display());
+            Ok(accept(Socket::bind(&path).with_context(failure)?, service.clone()))
+        };
+        join_all(self.services.iter().map(listen).collect::<anyhow::Result<Vec<_>>>()?).await;
+        Ok(())
+    }
 }
 
 struct Socket {

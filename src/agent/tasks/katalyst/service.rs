@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Instant;
 
+use async_trait::async_trait;
 use tokio::sync::watch;
-use tokio::time::Instant;
 use tonic::{Request, Response, Status};
 use tracing::{info, warn};
 
@@ -13,26 +14,14 @@ use super::wire::eviction::eviction_plugin_server::EvictionPlugin;
 use super::wire::eviction::*;
 use super::wire::registration::registration_server::Registration;
 use super::wire::registration::*;
+use crate::agent::tasks::eviction::Outlook;
 use crate::base::text::printable;
 use crate::decide::eviction::reclaimed::{grace_seconds, is_reclaimed};
-use crate::decide::eviction::{Borrower, Judges, Mode, Settings, Survey, Terms};
-use crate::decide::pressure::{self, Met, Plugin, Scope, Supply};
+use crate::decide::eviction::{Borrower, Mode, Planner, Settings, Terms};
+use crate::decide::pressure::{self, Met, Plugin, Scope};
 use crate::model::cluster::Pod;
 
 type Answer<T> = Result<Response<T>, Status>;
-
-/// The agent's latest findings, which the answers rest on.
-pub(crate) struct Outlook {
-    borrowers: Vec<Borrower>,
-    supply: Supply,
-    stale_at: Instant,
-}
-
-impl Outlook {
-    pub(crate) fn new(survey: Survey, supply: Supply, stale_at: Instant) -> Self {
-        Self { borrowers: survey.borrowers, supply, stale_at }
-    }
-}
 
 pub(super) struct Service {
     pub plugin: Plugin<Terms>,
@@ -60,7 +49,7 @@ impl Service {
 
     /// The hard breaches that no eviction could end.
     fn stuck(&self, borrowers: &[Borrower], outlook: &Outlook) -> Result<BTreeSet<Scope>, Status> {
-        let plan = Judges::new(Terms::of(&self.settings.policy)).plan(&outlook.supply, borrowers, |_| true);
+        let plan = Planner::new(Terms::of(&self.settings.policy)).plan(&outlook.supply, borrowers, |_| true);
         plan.map(|plan| plan.stuck).map_err(refusal)
     }
 
@@ -73,7 +62,7 @@ impl Service {
         if count > 0 && self.stuck(&borrowers, outlook)?.iter().any(|stuck| stuck.to_string() == *scope) {
             victims.pods.clear();
         }
-        if self.settings.eviction_mode == Mode::DryRun {
+        if self.settings.mode == Mode::DryRun {
             for victim in victims.pods.drain(..) {
                 info!("dry run: would name {} to Katalyst", printable(&victim.pod.name().to_string()));
             }
@@ -84,7 +73,7 @@ impl Service {
     }
 }
 
-#[tonic::async_trait]
+#[async_trait]
 impl Registration for Service {
     async fn get_info(&self, _: Request<InfoRequest>) -> Answer<PluginInfo> {
         Ok(Response::new(PluginInfo {
@@ -109,7 +98,7 @@ impl Registration for Service {
     }
 }
 
-#[tonic::async_trait]
+#[async_trait]
 impl EvictionPlugin for Service {
     /// The agent's own token stays with the agent.
     async fn get_token(&self, _: Request<Empty>) -> Answer<GetTokenResponse> {

@@ -1,13 +1,15 @@
 //! RTE's two conditions on its own pod. Its DaemonSet has them as readiness gates, so without them no pod is ever Ready.
 
-use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use crate::agent::{Area, Shared};
+use crate::agent::state::Shared;
+use crate::agent::task::{Context, Task};
+use crate::agent::trouble::Area;
 use crate::model::kubelet::PodName;
-use crate::sources::cluster::{Api, ApiError, Backoff, escape};
+use crate::sources::cluster::{Api, ApiError, Backoff, paths};
 
 /// A trouble this short, such as one rate-limited call, is not worth two writes and an unready pod.
 const BLIP: Duration = Duration::from_secs(3);
@@ -24,34 +26,38 @@ const FETCHED: Condition =
 const UPDATED: Condition =
     Condition { name: "NodeTopologyUpdated", failure: ("UpdateFailed", "the object cannot be published; see the log") };
 
-pub(super) async fn keep_current(api: Api, pod: PodName, shared: Arc<Shared>) {
-    let path = format!("/api/v1/namespaces/{}/pods/{}", escape(&pod.namespace), escape(&pod.name));
-    let mut rounds = shared.state.subscribe();
-    let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(30));
-    let mut written = Vec::new();
-    loop {
-        let wanted = known_conditions(&shared);
-        if wanted == written {
-            if rounds.changed().await.is_err() {
-                return;
+pub(super) struct Conditions(pub PodName);
+
+#[async_trait]
+impl Task for Conditions {
+    async fn run(&self, Context { shared, cluster, .. }: &Context) -> anyhow::Result<()> {
+        let Some(cluster) = cluster else { return Ok(()) };
+        let (pod, path) = (&self.0, paths::pod(&self.0));
+        let mut rounds = shared.state.subscribe();
+        let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(30));
+        let mut written = Vec::new();
+        loop {
+            let wanted = known_conditions(shared);
+            if wanted == written {
+                rounds.changed().await?;
+                continue;
             }
-            continue;
-        }
-        match write(&api, &path, &wanted).await {
-            Ok(()) => {
-                shared.troubles.lose("pod conditions", None::<&str>);
-                backoff.reset();
-                written = wanted;
-            }
-            Err(error) => {
-                // The kubelet writes the same status, most of all while the pod starts.
-                if !error.is_conflict() {
-                    let loss =
-                        format!("cannot set the conditions of the pod {pod}, so it may not become Ready: {error}");
-                    shared.troubles.lose("pod conditions", Some(loss));
+            match write(&cluster.api, &path, &wanted).await {
+                Ok(()) => {
+                    shared.troubles.lose("pod conditions", None::<&str>);
+                    backoff.reset();
+                    written = wanted;
                 }
-                written.clear();
-                tokio::time::sleep(backoff.next()).await;
+                Err(error) => {
+                    // The kubelet writes the same status, most of all while the pod starts.
+                    if !error.is_conflict() {
+                        let loss =
+                            format!("cannot set the conditions of the pod {pod}, so it may not become Ready: {error}");
+                        shared.troubles.lose("pod conditions", Some(loss));
+                    }
+                    written.clear();
+                    tokio::time::sleep(backoff.next()).await;
+                }
             }
         }
     }

@@ -8,20 +8,13 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use crate::agent::tasks::peer::Peer;
-use crate::agent::{Step, Tally, Wake};
+use crate::agent::schedule::Wake;
+use crate::agent::task::{Audience, Step, Task};
 use crate::serve::{Labels, labels};
 use crate::sources::error::Cause;
 use crate::sources::kubelet::KubeletError;
 
-pub(super) fn of(peer: Peer, node_name: &str) -> Box<dyn Tally> {
-    match peer {
-        Peer::Rte => Box::new(Rte::new(node_name)),
-        Peer::Nfd => Box::new(Nfd { started_at: jiff::Timestamp::now(), scan_errors: Counter::default() }),
-    }
-}
-
-struct Rte {
+pub(super) struct Rte {
     node: String,
     call_failures: Family<Labels, Counter>,
     writes: Family<Labels, Counter>,
@@ -32,7 +25,7 @@ struct Rte {
 }
 
 impl Rte {
-    fn new(node_name: &str) -> Self {
+    pub(super) fn new(node_name: &str) -> Self {
         let tenths = || Histogram::new((1..=10).map(|tenths| f64::from(tenths) / 10.0));
         Self {
             node: node_name.to_owned(),
@@ -46,7 +39,7 @@ impl Rte {
     }
 }
 
-impl Tally for Rte {
+impl Task for Rte {
     fn note(&self, step: Step<'_>, wake: Wake, took: Duration) {
         let (node, trigger) = (("node", self.node.as_str()), ("trigger", wake.trigger()));
         let millis = |duration: Duration| duration.as_millis() as i64;
@@ -79,7 +72,7 @@ impl Tally for Rte {
         }
     }
 
-    fn register(&self, registry: &mut Registry) {
+    fn register(&self, registry: &mut Registry, _: Audience) {
         let rte = registry.sub_registry_with_prefix("rte");
         rte.register("podresource_api_call_failures", "Failed calls to the kubelet", self.call_failures.clone());
         rte.register("noderesourcetopology_writes", "Writes of the object", self.writes.clone());
@@ -112,19 +105,25 @@ fn failed_call(error: &KubeletError) -> &'static str {
     }
 }
 
-struct Nfd {
+pub(super) struct Nfd {
     started_at: jiff::Timestamp,
     scan_errors: Counter,
 }
 
-impl Tally for Nfd {
+impl Nfd {
+    pub(super) fn new() -> Self {
+        Self { started_at: jiff::Timestamp::now(), scan_errors: Counter::default() }
+    }
+}
+
+impl Task for Nfd {
     fn note(&self, step: Step<'_>, _: Wake, _: Duration) {
         if let Step::Scanned(Some(_)) = step {
             self.scan_errors.inc();
         }
     }
 
-    fn register(&self, registry: &mut Registry) {
+    fn register(&self, registry: &mut Registry, _: Audience) {
         let nfd = registry.sub_registry_with_prefix("nfd_topology_updater");
         let build = Family::<Labels, Gauge>::default();
         let version = concat!("numawatch-", env!("CARGO_PKG_VERSION"));

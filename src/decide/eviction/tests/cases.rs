@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::base::units::ResourceList;
 use crate::decide::eviction::reclaimed::{BOUND_ZONE, QOS_LEVEL, TAKES_WARNINGS, assignment, is_reclaimed};
 use crate::decide::eviction::testing::settings;
-use crate::decide::eviction::{Borrower, Judges, Terms};
+use crate::decide::eviction::{Borrower, Planner, Terms};
 use crate::decide::pressure::{Amounts, Met, NUMA, Rates, Supply, Zone};
 use crate::model::cluster::Pod;
 use crate::testing::parsed;
@@ -90,14 +90,14 @@ fn answer(Case { plugin, call, input, .. }: &Case) -> Value {
     let rates = |name: &String| {
         (name.clone(), Rates { soft: input.soft.get(name).copied(), hard: input.hard.get(name).copied() })
     };
-    let judges = Judges::new(Terms {
+    let planner = Planner::new(Terms {
         rates: input.hard.keys().chain(input.soft.keys()).map(rates).collect(),
         skip_zero: input.skip_zero.iter().cloned().collect(),
         least_in_zone: 0.0,
         grace: Some(Duration::from_secs(input.grace)),
         toleration: Duration::from_secs(input.tolerance),
     });
-    let plugin = if plugin == "node" { judges.node } else { judges.numa };
+    let plugin = if plugin == "node" { planner.node } else { planner.numa };
     let zone = |(id, list): (&String, &Option<ResourceList>)| Zone {
         kind: NUMA.into(),
         id: id.clone(),

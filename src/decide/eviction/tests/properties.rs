@@ -1,13 +1,19 @@
 //! What holds for every node. Each claim is checked against the generated figures, not against the plan's own.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use proptest::prelude::*;
+use serde_json::json;
 
+use crate::base::units::MEMORY;
 use crate::decide::eviction::reclaimed::{OPT_OUT, QOS_LEVEL};
-use crate::decide::eviction::testing::{Lender, reclaimed};
+use crate::decide::eviction::refusals::{Answer, Intent, Refusals};
+use crate::decide::eviction::testing::{Lender, MI, reclaimed, settings};
+use crate::decide::eviction::{Planner, Terms};
 use crate::decide::pressure::{Met, Scope};
-use crate::testing::seeded;
+use crate::model::cluster::Phase;
+use crate::testing::{nothing, pod_object, seeded};
 
 #[derive(Clone, Debug)]
 struct Job {
@@ -75,8 +81,124 @@ impl Scene {
     }
 }
 
+/// A pod on its way out.
+#[derive(Clone, Debug)]
+struct Leaver {
+    was_borrower: bool,
+    is_pinned: bool,
+    used: [u64; 2],
+    millicores: u64,
+    /// Being deleted, ended, deleted by force and still listed, or only a cgroup.
+    stage: u8,
+}
+
+fn leavers() -> impl Strategy<Value = Vec<Leaver>> {
+    let leaver = (any::<[bool; 2]>(), [0..3000u64, 0..3000u64], 0..8000u64, 0..4u8);
+    let leaver = leaver.prop_map(|([was_borrower, is_pinned], used, millicores, stage)| Leaver {
+        was_borrower,
+        is_pinned,
+        used,
+        millicores,
+        stage,
+    });
+    prop::collection::vec(leaver, 1..4)
+}
+
+impl Leaver {
+    fn join(&self, node: Lender, name: &str) -> Lender {
+        let pod = if self.was_borrower { reclaimed(name, 500, 500) } else { pod_object(name, json!({})) };
+        let held = if self.is_pinned { nothing().with_memory(MEMORY, 500 * MI, &[1]) } else { nothing() };
+        let mut node = node.holding(pod, held, self.used).busy(Some(name), self.millicores);
+        match self.stage {
+            0 => node.pod(name).metadata.deletion_timestamp = Some(Default::default()),
+            1 => node.pod(name).status.phase = Phase::Failed,
+            _ => drop(node.snapshot.pods.as_mut().unwrap().pop()),
+        }
+        node.snapshot.listed.pop_if(|_| self.stage == 3);
+        node
+    }
+}
+
+/// A status, its message, and whether it has `Retry-After`.
+type Failure = (u16, &'static str, bool);
+
+const OVER_BUDGET: &str = "Cannot evict pod as it would violate the pod's disruption budget.";
+const REFUSALS: [Failure; 4] = [
+    (429, OVER_BUDGET, false),
+    (500, "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.", false),
+    (429, r#"admission webhook "drain.example.com" denied the request: migrating"#, false),
+    (403, r#"pods "a" is forbidden: User "agent" cannot create resource "pods/eviction""#, false),
+];
+const FAULTS: [Failure; 9] = [
+    (429, OVER_BUDGET, true),
+    (504, r#"Timeout: couldn't update PodDisruptionBudget "a" due to conflicts"#, true),
+    (409, r#"Operation cannot be fulfilled on poddisruptionbudgets.policy "a": the object has been modified"#, false),
+    (403, r#"poddisruptionbudget.policy "a" is forbidden: DisruptedPods map too big"#, false),
+    (403, r#"pods "a" is forbidden: not yet ready to handle request"#, false),
+    (429, "Too many requests, please try again later.", true),
+    (500, r#"Internal error occurred: failed calling webhook "drain.example.com""#, false),
+    (503, "Service Unavailable", false),
+    (401, "Unauthorized", false),
+];
+
+/// Runs of faults and of true answers. A starting server's lone 403 reads like a refusal, so it comes only once running.
+fn mishaps() -> impl Strategy<Value = Vec<Option<Failure>>> {
+    let run = (prop::sample::select(&FAULTS[..]), 1..4usize).prop_map(|(fault, count)| vec![Some(fault); count]);
+    let starting = [vec![Some(REFUSALS[3])], vec![None; 30]].concat();
+    prop::collection::vec(prop_oneof![run, Just(vec![None]), Just(starting)], 0..8).prop_map(|runs| runs.concat())
+}
+
+impl Scene {
+    /// The first pod to go, in rounds like the agent's. Job `n` is refused for good if `refused[n]` names a refusal.
+    fn first_evicted(&self, refused: &[usize], mishaps: Vec<Option<Failure>>) -> Option<String> {
+        let (mut lending, policy) = (self.without(&[]).lending(""), settings("").policy);
+        let (supply, planner) = (lending.supply(&lending.figures(&policy), &policy), Planner::new(Terms::of(&policy)));
+        let (mut refusals, mut mishaps, now) = (Refusals::default(), mishaps.into_iter(), Instant::now());
+        loop {
+            refusals.spare(&mut lending.borrowers, now);
+            let victims = planner.plan(&supply, &lending.borrowers, |_| true).unwrap().victims;
+            let asks = victims.iter().map(|victim| (victim, Intent::Ask));
+            let is_evicted = asks.chain([(victims.first()?, Intent::Evict)]).all(|(victim, intent)| {
+                let pod = &victim.borrower.pod.metadata;
+                let failure =
+                    mishaps.next().flatten().or(REFUSALS.get(refused[pod.name.parse::<usize>().unwrap()]).copied());
+                let answer =
+                    failure.map_or(Answer::Allowed, |(status, text, later)| Answer::of_failure(status, text, later));
+                refusals.hear(&pod.uid, intent, answer, now, Duration::from_secs(60));
+                answer == Answer::Allowed
+            });
+            if is_evicted {
+                return Some(victims[0].borrower.pod.metadata.name.clone());
+            }
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(seeded())]
+
+    #[test]
+    fn pods_on_their_way_out_change_no_ones_fate(scene in scenes(), leavers in leavers()) {
+        let join = |node, (index, leaver): (usize, &Leaver)| leaver.join(node, &format!("leaver-{index}"));
+        let crowded = leavers.iter().enumerate().fold(scene.without(&[]), join);
+        prop_assert_eq!(crowded.victims(""), scene.without(&[]).victims(""));
+    }
+
+    #[test]
+    fn a_refusal_spares_its_pod_and_a_passing_fault_changes_no_ones_fate(
+        scene in scenes(),
+        refused in prop::collection::vec(0..16usize, 10),
+        mishaps in mishaps(),
+    ) {
+        let mut opted_out = scene.clone();
+        for (job, _) in opted_out.jobs.iter_mut().zip(&refused).filter(|(job, at)| !job.is_protected() && **at < REFUSALS.len()) {
+            job.kind = 1;
+        }
+        let calm = scene.first_evicted(&refused, Vec::new());
+        prop_assert!(calm.iter().all(|name| !opted_out.jobs[name.parse::<usize>().unwrap()].is_protected()));
+        prop_assert_eq!(calm.is_some(), !opted_out.victims().is_empty());
+        prop_assert_eq!(scene.first_evicted(&refused, mishaps), calm);
+    }
 
     #[test]
     fn a_protected_pod_never_goes(scene in scenes()) {

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use serde_json::json;
 
 use crate::base::units::{MEMORY, NodeId};
-use crate::decide::eviction::survey::Blind;
+use crate::decide::eviction::lending::MissingInput;
 use crate::decide::eviction::testing::{Lender, MI, reclaimed, settings};
-use crate::decide::eviction::{Lent, Survey};
+use crate::decide::eviction::{Lending, Lent};
 use crate::testing::{GI, cpus, nothing, parsed, pod_object};
 
 fn supply(node: &Lender, lent: Lent) -> Vec<u64> {
-    let figures = node.survey("").figures(&settings("--reclaimed-share 0.5").policy);
+    let figures = node.lending("").figures(&settings("--reclaimed-share 0.5").policy);
     let unit = if lent == Lent::Memory { MI } else { 1 };
     figures.into_iter().filter(|(key, _)| key.1 == lent).map(|(_, supply)| supply / unit).collect()
 }
@@ -39,6 +39,43 @@ fn the_cpu_time_of_a_borrower_that_has_just_gone_does_not_shrink_it_either() {
     let mut node = Lender::new().busy(Some("evicted"), 6000);
     node.cgroups.all_pods.as_mut().unwrap().pods.clear();
     assert_eq!(supply(&node, Lent::Cpu), [1500, 2000]);
+}
+
+#[test]
+fn the_memory_of_a_pod_that_has_gone_does_not_shrink_it_wherever_it_lingers() {
+    let mut node = Lender::new().with(reclaimed("forced", 1, 1), [0, 3000]);
+    node.snapshot.pods = Some(Vec::new());
+    assert_eq!(supply(&node, Lent::Memory), [4096, 4096]);
+
+    let by_zone = node.group("forced").counters.zones.take();
+    node.group("forced").counters.memory.unreclaimable = 3000 * MI;
+    assert_eq!(supply(&node, Lent::Memory), [4096, 4096]);
+
+    let all_pods = node.cgroups.all_pods.as_mut().unwrap();
+    (all_pods.pods, all_pods.counters.zones) = (Default::default(), by_zone);
+    assert_eq!(supply(&node, Lent::Memory), [4096, 4096]);
+}
+
+#[test]
+fn a_static_pod_is_an_owner_even_without_a_mirror_and_until_the_kubelet_drops_it() {
+    let mut static_pod = pod_object("etcd-worker-0", json!({}));
+    static_pod.metadata.uid = "5f0e".into();
+    let mut node = Lender::new().with(static_pod, [96, 0]);
+    let groups = &mut node.cgroups.all_pods.as_mut().unwrap().pods;
+    *groups = groups.pop_first().map(|(_, group)| ("5f0e".into(), group)).into_iter().collect();
+    node.snapshot.pods = Some(Vec::new());
+    assert_eq!(supply(&node, Lent::Memory), [4000, 4096]);
+    node.snapshot.listed.clear();
+    assert_eq!(supply(&node, Lent::Memory), [4096, 4096]);
+}
+
+#[test]
+fn what_a_leaving_owner_holds_is_not_lent_and_is_no_pressure() {
+    let mut node = Lender::new().pinning(1, 6144);
+    node.pod("owner-1").metadata.deletion_timestamp = Some(Default::default());
+    let lending = node.lending("--reclaimed-share 0.5");
+    assert_eq!(lending.lendable[&(NodeId(1), Lent::Memory)], GI);
+    assert_eq!((supply(&node, Lent::Memory), lending.guarded.len()), (vec![4096, 4096], 0));
 }
 
 #[test]
@@ -78,7 +115,7 @@ fn a_pod_without_numa_stat_does_not_pass_for_the_system() {
 fn with_the_managers_off_the_nodes_allocatable_is_split_and_without_a_node_nothing_is_known() {
     let mut node = Lender::new();
     (node.snapshot.allocatable, node.snapshot.kubelet_config) = (nothing(), None);
-    assert!(node.survey("").offers.is_empty());
+    assert!(node.lending("").offers.is_empty());
     node.snapshot.node = Some(parsed(json!({"status": {"allocatable": {"cpu": "7500m", "memory": "12Gi"}}})));
     assert_eq!(supply(&node, Lent::Memory), [3072, 3072]);
     assert_eq!(supply(&node, Lent::Cpu), [1875, 1875]);
@@ -96,9 +133,9 @@ fn what_was_not_measured_is_unknown_and_leaves_the_nodes_sum_unknown() {
 #[test]
 fn a_missing_input_is_named() {
     let (mut node, policy) = (Lender::new(), settings("").policy);
-    assert_eq!(Survey::of(&node.snapshot, None, &policy).unwrap_err(), Blind::Cgroups);
+    assert_eq!(Lending::of(&node.snapshot, None, &policy).unwrap_err(), MissingInput::Cgroups);
     node.cgroups.all_pods = None;
-    assert_eq!(Survey::of(&node.snapshot, Some(&node.cgroups), &policy).unwrap_err(), Blind::PodCgroups);
+    assert_eq!(Lending::of(&node.snapshot, Some(&node.cgroups), &policy).unwrap_err(), MissingInput::PodCgroups);
     node.snapshot.pods = None;
-    assert_eq!(Survey::of(&node.snapshot, Some(&node.cgroups), &policy).unwrap_err(), Blind::Pods);
+    assert_eq!(Lending::of(&node.snapshot, Some(&node.cgroups), &policy).unwrap_err(), MissingInput::Pods);
 }

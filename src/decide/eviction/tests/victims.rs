@@ -1,15 +1,14 @@
 //! Who goes. With 6Gi pinned, zone 1 lends 1638Mi, and its hard line is at 1966Mi.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
-use tokio::time::Instant;
 
 use crate::base::units::MEMORY;
 use crate::decide::eviction::pacing::{Breaches, Fate};
 use crate::decide::eviction::reclaimed::{BOUND_ZONE, OPT_OUT, QOS_LEVEL, grace_seconds};
 use crate::decide::eviction::testing::{Lender, MI, reclaimed, settings};
-use crate::decide::eviction::{Spared, describe};
+use crate::decide::eviction::{Spared, describe_exactly};
 use crate::decide::pressure::Met;
 use crate::model::cgroups::Version;
 use crate::model::cluster::{Phase, Pod};
@@ -32,7 +31,7 @@ fn the_largest_pod_is_no_victim_if_it_uses_only_the_other_zone() {
     let node = crowded().with(reclaimed("largest", 0, 5000), [5000, 0]);
     assert_eq!(node.victims(""), ["big"]);
     assert_eq!(
-        describe(&node.plan("").victims[0].load, &settings("").policy),
+        describe_exactly(&node.plan("").victims[0].load, &settings("").policy),
         "zone 1: reclaimed pods take 2.4Gi of memory, over the hard threshold of 1.9Gi (1.2 times the supply of 1.5Gi) \
          [zone1|resource.katalyst.kubewharf.io/reclaimed_memory: 2621440000 > 2061584301]"
     );
@@ -92,7 +91,7 @@ fn cpu_is_judged_by_requests_for_the_node_as_a_whole() {
 #[test]
 fn a_pod_that_only_katalysts_annotation_marks_is_charged_its_use() {
     let mut node = Lender::new().with(reclaimed("marked", 0, 0), [0, 0]).busy(Some("marked"), 1000);
-    assert!(node.survey("").borrowers.is_empty());
+    assert!(node.lending("").borrowers.is_empty());
     annotate(node.pod("marked"), QOS_LEVEL, "reclaimed_cores");
     assert_eq!(node.victims("--eviction-hard cpu=0.1"), ["marked"]);
 }
@@ -112,7 +111,7 @@ fn a_protected_pod_counts_and_the_next_one_goes() {
     for (protect, reason) in protections {
         let mut node = crowded();
         protect(node.pod("big"));
-        assert_eq!((node.survey("").borrowers[0].spared, node.victims("")), (Some(reason), vec!["small".into()]));
+        assert_eq!((node.lending("").borrowers[0].spared, node.victims("")), (Some(reason), vec!["small".into()]));
     }
 }
 
@@ -121,6 +120,14 @@ fn a_bare_pod_goes_only_when_that_is_allowed() {
     let mut node = crowded();
     node.pod("big").metadata.owner_references.clear();
     assert_eq!(node.victims("--evict-bare-pods"), ["big"]);
+}
+
+#[test]
+fn a_pod_outside_the_named_namespace_counts_and_stays() {
+    let node = Lender::new().pinning(1, 6144).with(reclaimed("big", 0, 100), [0, 1500]);
+    let node = node.with(reclaimed("batch/job", 0, 100), [0, 600]);
+    assert_eq!((node.victims(""), node.victims("-n batch")), (vec!["big".into()], vec!["job".into()]));
+    assert_eq!((node.victims("-n other").len(), node.plan("-n other").stuck.len()), (0, 1));
 }
 
 #[test]
@@ -148,13 +155,13 @@ fn a_pod_on_its_way_out_is_neither_charged_nor_taken_for_an_owner() {
 #[test]
 fn a_pod_that_has_ended_or_was_deleted_by_force_is_leaving_until_its_memory_is_free() {
     let mut node = crowded();
-    assert_eq!(node.survey("").fate("uid-big"), Fate::Untouched);
+    assert_eq!(node.lending("").fate("uid-big"), Fate::Untouched);
     node.pod("big").status.phase = Phase::Failed;
-    assert_eq!(node.survey("").fate("uid-big"), Fate::Leaving);
+    assert_eq!(node.lending("").fate("uid-big"), Fate::Leaving);
     node.snapshot.pods.as_mut().unwrap().retain(|pod| pod.metadata.name != "big");
-    assert_eq!(node.survey("").fate("uid-big"), Fate::Leaving);
+    assert_eq!(node.lending("").fate("uid-big"), Fate::Leaving);
     node.group("big").counters.zones = None;
-    assert_eq!(node.survey("").fate("uid-big"), Fate::Gone);
+    assert_eq!(node.lending("").fate("uid-big"), Fate::Gone);
 }
 
 #[test]
@@ -178,8 +185,8 @@ fn the_grace_period_is_the_pods_own_within_the_limit_and_never_zero() {
 fn another_evictors_daemon_is_noticed() {
     let mut daemon = pod_object("koordlet-x", json!({}));
     daemon.metadata.owner_references = parsed(json!([{"kind": "DaemonSet", "name": "koordlet"}]));
-    assert_eq!(crowded().survey("").rival, None);
-    assert_eq!(crowded().with(daemon, [0, 0]).survey("").rival.as_deref(), Some("koordlet"));
+    assert_eq!(crowded().lending("").rival, None);
+    assert_eq!(crowded().with(daemon, [0, 0]).lending("").rival.unwrap().0, "koordlet");
 }
 
 #[test]

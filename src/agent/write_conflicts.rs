@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::draft::{self, Draft};
+use super::desired::{self, Desired};
 use crate::model::nrt::Nrt;
 
 const FIRST_WAIT: Duration = Duration::from_secs(10);
@@ -35,23 +35,23 @@ pub(super) enum Verdict {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Rivalry {
-    /// The last draft that we saw stored. A different one is news from the node, and never waits.
-    settled: Option<Draft>,
+pub(super) struct WriteConflicts {
+    /// The last object of ours that we saw stored. A different one is news from the node, and never waits.
+    settled: Option<Desired>,
     overwritten_at: Option<Instant>,
     repairs: u32,
     last_repair: Option<Instant>,
 }
 
-impl Rivalry {
-    pub(super) fn judge(&mut self, draft: &Draft, stored: Option<&Nrt>, now: Instant) -> Verdict {
-        if stored.is_some_and(|stored| draft.is_stored_as(stored)) {
+impl WriteConflicts {
+    pub(super) fn judge(&mut self, desired: &Desired, stored: Option<&Nrt>, now: Instant) -> Verdict {
+        if stored.is_some_and(|stored| desired.is_stored_as(stored)) {
             self.overwritten_at = None;
-            self.settled = Some(draft.clone());
+            self.settled = Some(desired.clone());
             return Verdict::Unchanged;
         }
-        let Some(stored) = stored.filter(|_| self.settled.as_ref() == Some(draft)) else { return Verdict::Write };
-        let to_agent = draft::is_agents_work(stored);
+        let Some(stored) = stored.filter(|_| self.settled.as_ref() == Some(desired)) else { return Verdict::Write };
+        let to_agent = desired::is_agents_work(stored);
         let temper = if to_agent { TO_AGENTS } else { TO_EDITS };
         let overwritten_at = *self.overwritten_at.get_or_insert(now);
         if self.last_repair.is_some_and(|at| overwritten_at > at + temper.calm) {
@@ -64,13 +64,13 @@ impl Rivalry {
     }
 
     /// Returns whether the write undid someone else's.
-    pub(super) fn wrote(&mut self, draft: &Draft, now: Instant) -> bool {
+    pub(super) fn wrote(&mut self, desired: &Desired, now: Instant) -> bool {
         let was_repair = self.overwritten_at.take().is_some();
         if was_repair {
             self.repairs = self.repairs.saturating_add(1);
             self.last_repair = Some(now);
         }
-        self.settled = Some(draft.clone());
+        self.settled = Some(desired.clone());
         was_repair
     }
 }
@@ -78,60 +78,60 @@ impl Rivalry {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::agent::draft::tests::draft;
+    use crate::agent::desired::tests::desired;
     use crate::testing::{base_node, cpus};
 
-    fn settled_on(ours: &Draft, now: Instant) -> Rivalry {
-        let mut rivalry = Rivalry::default();
-        assert_eq!(rivalry.judge(ours, None, now), Verdict::Write);
-        rivalry.wrote(ours, now);
-        assert_eq!(rivalry.judge(ours, Some(ours.object()), now), Verdict::Unchanged);
-        rivalry
+    fn settled_on(ours: &Desired, now: Instant) -> WriteConflicts {
+        let mut conflicts = WriteConflicts::default();
+        assert_eq!(conflicts.judge(ours, None, now), Verdict::Write);
+        conflicts.wrote(ours, now);
+        assert_eq!(conflicts.judge(ours, Some(ours.object()), now), Verdict::Unchanged);
+        conflicts
     }
 
     #[test]
     fn another_agents_version_is_undone_once_then_stays_a_while_but_never_holds_back_news() {
         let now = Instant::now();
         let [ours, theirs, news] =
-            ["1", "2-3", "4"].map(|held| draft(&base_node().running("a", cpus(held)), None, false));
-        let mut rivalry = settled_on(&ours, now);
-        assert_eq!(rivalry.judge(&ours, Some(theirs.object()), now), Verdict::Write);
-        assert!(rivalry.wrote(&ours, now));
+            ["1", "2-3", "4"].map(|held| desired(&base_node().running("a", cpus(held)), None, false));
+        let mut conflicts = settled_on(&ours, now);
+        assert_eq!(conflicts.judge(&ours, Some(theirs.object()), now), Verdict::Write);
+        assert!(conflicts.wrote(&ours, now));
 
         assert_eq!(
-            rivalry.judge(&ours, Some(theirs.object()), now),
+            conflicts.judge(&ours, Some(theirs.object()), now),
             Verdict::Yield { until: now + FIRST_WAIT, to_agent: true }
         );
-        assert_eq!(rivalry.judge(&news, Some(theirs.object()), now), Verdict::Write);
-        assert_eq!(rivalry.judge(&ours, Some(theirs.object()), now + FIRST_WAIT), Verdict::Write);
+        assert_eq!(conflicts.judge(&news, Some(theirs.object()), now), Verdict::Write);
+        assert_eq!(conflicts.judge(&ours, Some(theirs.object()), now + FIRST_WAIT), Verdict::Write);
     }
 
     #[test]
     fn edits_are_undone_at_once_until_they_keep_coming() {
         let now = Instant::now();
-        let ours = draft(&base_node(), None, false);
+        let ours = desired(&base_node(), None, false);
         let edited = Nrt { zones: Vec::new(), ..ours.object().clone() };
-        let mut rivalry = settled_on(&ours, now);
+        let mut conflicts = settled_on(&ours, now);
         for _ in 0..TO_EDITS.free_repairs {
-            assert_eq!(rivalry.judge(&ours, Some(&edited), now), Verdict::Write);
-            rivalry.wrote(&ours, now);
+            assert_eq!(conflicts.judge(&ours, Some(&edited), now), Verdict::Write);
+            conflicts.wrote(&ours, now);
         }
         assert_eq!(
-            rivalry.judge(&ours, Some(&edited), now),
+            conflicts.judge(&ours, Some(&edited), now),
             Verdict::Yield { until: now + FIRST_WAIT, to_agent: false }
         );
-        assert_eq!(rivalry.judge(&ours, None, now), Verdict::Write);
+        assert_eq!(conflicts.judge(&ours, None, now), Verdict::Write);
     }
 
     #[test]
     fn edits_at_a_persons_pace_are_always_undone_at_once() {
         let start = Instant::now();
-        let ours = draft(&base_node(), None, false);
+        let ours = desired(&base_node(), None, false);
         let edited = Nrt { zones: Vec::new(), ..ours.object().clone() };
-        let mut rivalry = settled_on(&ours, start);
+        let mut conflicts = settled_on(&ours, start);
         for now in (1..50).map(|edit| start + edit * Duration::from_secs(6)) {
-            assert_eq!(rivalry.judge(&ours, Some(&edited), now), Verdict::Write);
-            rivalry.wrote(&ours, now);
+            assert_eq!(conflicts.judge(&ours, Some(&edited), now), Verdict::Write);
+            conflicts.wrote(&ours, now);
         }
     }
 }

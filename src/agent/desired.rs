@@ -1,7 +1,5 @@
 //! The object as we want it stored, and how it compares with what is stored.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -16,15 +14,15 @@ const TIMING: [&str; 3] =
     ["k8stopoawareschedwg/rte-update", "k8stopoawareschedwg/sleep-duration", "k8stopoawareschedwg/update-interval"];
 
 /// Attributes that a task beside the main loop wants on each zone.
-pub(crate) type ZoneAttributes = BTreeMap<NodeId, Vec<Attribute>>;
+pub(crate) type ZoneAttributes = Vec<(NodeId, Attribute)>;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Draft {
+pub(super) struct Desired {
     object: Nrt,
     keeps_timing: bool,
 }
 
-impl Draft {
+impl Desired {
     pub(super) fn new(
         mut object: Nrt,
         extra: &ZoneAttributes,
@@ -33,7 +31,8 @@ impl Draft {
         keeps_timing: bool,
     ) -> Self {
         for zone in &mut object.zones {
-            zone.attributes.extend(zone.kernel_id().and_then(|id| extra.get(&id)).into_iter().flatten().cloned());
+            let id = zone.kernel_id();
+            zone.attributes.extend(extra.iter().filter(|(on, _)| Some(*on) == id).map(|(_, each)| each.clone()));
         }
         // Without these the scheduler stops filtering the node, so the last known ones beat none.
         if object.attribute(names::POLICY).is_none() {
@@ -110,9 +109,9 @@ pub(super) mod tests {
 
     const WAKE: Wake = Wake { since_last: Duration::from_secs(60), poll: None };
 
-    pub(in crate::agent) fn draft(snapshot: &Snapshot, stored: Option<&Nrt>, keeps_timing: bool) -> Draft {
+    pub(in crate::agent) fn desired(snapshot: &Snapshot, stored: Option<&Nrt>, keeps_timing: bool) -> Desired {
         let object = crate::decide::nrt::render(snapshot, &Ledger::of(snapshot), &Default::default()).object;
-        Draft::new(object, &ZoneAttributes::new(), None, stored, keeps_timing)
+        Desired::new(object, &ZoneAttributes::new(), None, stored, keeps_timing)
     }
 
     fn patched(mut stored: Value, patch: Value) -> Nrt {
@@ -125,29 +124,29 @@ pub(super) mod tests {
     fn taking_over_clears_a_peers_fields_and_keeps_other_peoples() {
         let annotations = json!({TIMING[0]: "periodic", "team": "ran"});
         let peers = json!({"metadata": {"annotations": annotations}, "topologyPolicies": ["None"]});
-        let draft = draft(&base_node(), None, false);
+        let desired = desired(&base_node(), None, false);
 
-        let stored = patched(peers, draft.patch(WAKE, None));
+        let stored = patched(peers, desired.patch(WAKE, None));
 
-        assert!(draft.is_stored_as(&stored) && is_agents_work(&stored));
+        assert!(desired.is_stored_as(&stored) && is_agents_work(&stored));
         assert_eq!(Vec::from_iter(stored.metadata.annotations.keys()), [DIGEST, "team", names::FINGERPRINT_ANNOTATION]);
     }
 
     #[test]
     fn timing_is_written_and_never_calls_for_a_write() {
-        let draft = draft(&base_node(), None, true);
-        let mut stored = patched(json!({}), draft.patch(WAKE, None));
+        let desired = desired(&base_node(), None, true);
+        let mut stored = patched(json!({}), desired.patch(WAKE, None));
         assert_eq!(TIMING.map(|key| &stored.metadata.annotations[key]), ["reactive", "1m0s", "0s"]);
         stored.metadata.annotations.insert(TIMING[1].into(), "3s".into());
-        assert!(draft.is_stored_as(&stored));
+        assert!(desired.is_stored_as(&stored));
     }
 
     #[test]
     fn an_edit_that_leaves_the_digest_alone_is_still_seen() {
-        let draft = draft(&base_node(), None, false);
-        let mut stored = draft.object().clone();
+        let desired = desired(&base_node(), None, false);
+        let mut stored = desired.object().clone();
         stored.zones.pop();
-        assert!(!draft.is_stored_as(&stored) && !is_agents_work(&stored));
+        assert!(!desired.is_stored_as(&stored) && !is_agents_work(&stored));
     }
 
     /// Agents of two releases meet in a rolling update, and know each other's objects by it.
@@ -161,8 +160,8 @@ pub(super) mod tests {
 
     #[test]
     fn an_unknown_policy_keeps_the_stored_one() {
-        let stored = draft(&base_node(), None, false).object;
-        let blind = draft(&Snapshot { kubelet_config: None, ..base_node() }, Some(&stored), false);
+        let stored = desired(&base_node(), None, false).object;
+        let blind = desired(&Snapshot { kubelet_config: None, ..base_node() }, Some(&stored), false);
         assert_eq!(blind.object.attribute(names::POLICY), Some("single-numa-node"));
     }
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::pacing::Fate;
 use super::reclaimed::{self, Borrower, is_reclaimed};
-use super::supply::{self, Figures, Offer, Tenant};
+use super::supply::{self, Figures, Offer, Role, Tenant};
 use super::usage::{Footprint, LEAST_MEMORY, total};
 use super::{Lent, Policy};
 use crate::base::units::NodeId;
-use crate::decide::ledger::Ledger;
+use crate::decide::ledger::{Holder, Ledger};
 use crate::decide::pressure::{self, Supply};
 use crate::model::cgroups::{Cgroups, PodGroup};
 use crate::model::cluster::{Phase, Pod};
@@ -19,22 +19,29 @@ use crate::model::snapshot::Snapshot;
 const RIVALS: [&str; 2] = ["katalyst-agent", "koordlet"];
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Survey {
+pub(crate) struct Lending {
     pub zones: BTreeSet<NodeId>,
-    /// The zones in which an owner's memory is pinned. Elsewhere the kernel just spills into the next zone.
+    /// The zones in which a staying owner's memory is pinned. Elsewhere the kernel just spills into the next zone.
     pub guarded: BTreeSet<NodeId>,
+    /// As they will be once the pods that are on their way out have gone. Borrowers are judged by these.
     pub offers: BTreeMap<(NodeId, Lent), Offer>,
+    /// Less what owners that are being deleted still hold. Only this is offered to new borrowers.
+    pub lendable: Figures,
     /// Those that are finished or on their way out are among them, and are left out when judging.
     pub borrowers: Vec<Borrower>,
     /// The UIDs of the pods whose cgroups hold memory. That can outlast the object, as after a forced delete.
     holding: BTreeSet<String>,
-    /// The DaemonSet of another evictor on this node.
-    pub rival: Option<String>,
+    pub rival: Option<Rival>,
 }
+
+/// The DaemonSet of another evictor on this node.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0} evicts on this node")]
+pub(crate) struct Rival(pub String);
 
 /// An input is missing, so nothing can be judged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Blind {
+pub(crate) enum MissingInput {
     #[error("the node's pods are unknown; that takes a cluster (--kubeconfig), and the right to list pods")]
     Pods,
     #[error("real use is unknown; point --cgroup-root at the host's /sys/fs/cgroup")]
@@ -43,41 +50,57 @@ pub(crate) enum Blind {
     PodCgroups,
 }
 
-impl Survey {
-    pub(crate) fn of(snapshot: &Snapshot, cgroups: Option<&Cgroups>, policy: &Policy) -> Result<Self, Blind> {
-        let pods = snapshot.pods.as_ref().ok_or(Blind::Pods)?;
-        let cgroups = cgroups.ok_or(Blind::Cgroups)?;
-        let all_pods = cgroups.all_pods.as_ref().ok_or(Blind::PodCgroups)?;
+impl Lending {
+    pub(crate) fn of(snapshot: &Snapshot, cgroups: Option<&Cgroups>, policy: &Policy) -> Result<Self, MissingInput> {
+        let pods = snapshot.pods.as_ref().ok_or(MissingInput::Pods)?;
+        let cgroups = cgroups.ok_or(MissingInput::Cgroups)?;
+        let all_pods = cgroups.all_pods.as_ref().ok_or(MissingInput::PodCgroups)?;
         let mut groups: BTreeMap<_, _> = all_pods.pods.iter().map(|(uid, group)| (&**uid, group)).collect();
-        let holds_memory = |group: &PodGroup| Footprint::of(None, Some(group)).used(Lent::Memory) >= LEAST_MEMORY;
+        let ledger = Ledger::of(snapshot);
+        let holds_memory =
+            |group: &PodGroup| Footprint::of(&ledger, None, Some(group)).used(Lent::Memory) >= LEAST_MEMORY;
         let holding = groups.iter().filter(|(_, group)| holds_memory(group)).map(|(uid, _)| uid.to_string()).collect();
-        let reclaimed: BTreeSet<_> =
-            pods.iter().filter(|pod| is_reclaimed(pod, policy)).map(|pod| pod.name()).collect();
-        let ledger = Ledger::counting(snapshot, |pod| !reclaimed.contains(pod));
         let mut holders: BTreeMap<_, _> =
             ledger.live_holders().filter_map(|holder| Some((holder.uid()?, holder))).collect();
 
         let (mut tenants, mut borrowers) = (Vec::new(), Vec::new());
         for pod in pods {
-            let footprint = Footprint::of(holders.remove(pod.kubelet_uid()), groups.remove(pod.kubelet_uid()));
-            let is_reclaimed = reclaimed.contains(&pod.name());
-            if is_reclaimed {
+            let footprint = Footprint::of(&ledger, holders.remove(pod.kubelet_uid()), groups.remove(pod.kubelet_uid()));
+            let role = role(pod, policy);
+            if role == Role::Borrower {
                 borrowers.push(Borrower::new(pod.clone(), &footprint, policy));
             }
-            let is_borrowing = is_reclaimed && pod.status.phase == Phase::Running;
+            let is_borrowing = role == Role::Borrower && pod.status.phase == Phase::Running;
             let requested = if is_borrowing { reclaimed::request(pod, policy, Lent::Memory) } else { 0 };
-            tenants.push(Tenant { footprint, is_reclaimed, requested });
+            tenants.push(Tenant { footprint, role, requested });
         }
+        let unmirrored = || ledger.live_holders().filter(|holder| is_unmirrored(holder, &snapshot.node_name));
         for (uid, group) in groups {
-            let footprint = Footprint::of(holders.remove(uid), Some(group));
-            tenants.push(Tenant { footprint, is_reclaimed: false, requested: 0 });
+            let is_static = is_hash(uid) && unmirrored().any(|holder| holder.uid().is_none_or(|own| own == uid));
+            let role = if is_static { Role::Owner } else { Role::Gone };
+            tenants.push(Tenant {
+                footprint: Footprint::of(&ledger, holders.remove(uid), Some(group)),
+                role,
+                requested: 0,
+            });
         }
 
-        let owners = ledger.live_holders().filter(|holder| !reclaimed.contains(holder.pod()));
+        let holders_in = |roles: &'static [Role]| {
+            let is_one =
+                |holder: &&Holder| holder.object.as_ref().is_some_and(|pod| roles.contains(&role(pod, policy)));
+            ledger.live_holders().filter(is_one).chain(unmirrored()).collect::<Vec<_>>()
+        };
+        let offers = |owners| {
+            let counted: BTreeSet<_> = holders_in(owners).into_iter().map(Holder::pod).collect();
+            let zones = Ledger::counting(snapshot, |pod| counted.contains(pod)).zones;
+            supply::offers(snapshot, &zones, cgroups, &tenants, owners)
+        };
+        let pinned_zones = |holder| Footprint::of(&ledger, Some(holder), None).pinned_memory.into_keys();
         Ok(Self {
             zones: ledger.zones.iter().map(|zone| zone.id).collect(),
-            guarded: owners.flat_map(|holder| Footprint::of(Some(holder), None).pinned_memory.into_keys()).collect(),
-            offers: supply::offers(snapshot, &ledger.zones, cgroups, &tenants),
+            guarded: holders_in(&[Role::Owner]).into_iter().flat_map(pinned_zones).collect(),
+            offers: offers(&[Role::Owner]),
+            lendable: figures(&offers(&[Role::Owner, Role::LeavingOwner]), policy),
             borrowers,
             holding,
             rival: rival(pods),
@@ -96,7 +119,7 @@ impl Survey {
     }
 
     pub(crate) fn figures(&self, policy: &Policy) -> Figures {
-        self.offers.iter().map(|(key, offer)| (*key, offer.supply(policy.share))).collect()
+        figures(&self.offers, policy)
     }
 
     /// The sum over the zones, if it is known for every one.
@@ -120,8 +143,33 @@ impl Survey {
     }
 }
 
-fn rival(pods: &[Arc<Pod>]) -> Option<String> {
+fn figures(offers: &BTreeMap<(NodeId, Lent), Offer>, policy: &Policy) -> Figures {
+    offers.iter().map(|(key, offer)| (*key, offer.supply(policy.share))).collect()
+}
+
+fn role(pod: &Pod, policy: &Policy) -> Role {
+    match pod {
+        _ if is_reclaimed(pod, policy) => Role::Borrower,
+        _ if pod.is_finished() => Role::Gone,
+        // Deleting a static pod's mirror does not stop the pod.
+        _ if pod.is_being_deleted() && !pod.is_mirror() => Role::LeavingOwner,
+        _ => Role::Owner,
+    }
+}
+
+/// A static pod is the only kind that stays without an object. The kubelet ends its name with the node's.
+fn is_unmirrored(holder: &Holder, node_name: &str) -> bool {
+    let is_named_so = holder.pod().name.strip_suffix(node_name).is_some_and(|own| own.ends_with('-'));
+    holder.object.is_none() && is_named_so && holder.uid().is_none_or(is_hash)
+}
+
+/// A static pod's UID is a hash, and any other pod's a UUID.
+fn is_hash(uid: &str) -> bool {
+    !uid.contains('-')
+}
+
+fn rival(pods: &[Arc<Pod>]) -> Option<Rival> {
     let mut owners = pods.iter().filter(|pod| !pod.is_finished()).flat_map(|pod| &pod.metadata.owner_references);
     let found = owners.find(|owner| owner.kind == "DaemonSet" && RIVALS.iter().any(|name| owner.name.contains(name)));
-    found.map(|owner| owner.name.clone())
+    found.map(|owner| Rival(owner.name.clone()))
 }
