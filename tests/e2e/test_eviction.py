@@ -119,21 +119,25 @@ def test_only_the_pod_that_crowds_the_owners_zone_is_evicted(scene, may_evict):
     ]
 
 
-def test_a_budget_sends_it_to_the_next_pod_and_back_to_this_one_later(scene, may_evict, cleanup):
-    budget = {
+@pytest.fixture
+def budget(scene, cleanup):
+    """The status of a budget for `big`, which no disruption controller writes."""
+    manifest = {
         "apiVersion": "policy/v1",
         "kind": "PodDisruptionBudget",
         "metadata": {"name": "big", "namespace": "default"},
         "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "big"}}},
     }
-    path = scene.api.path_of(scene.api.create(budget))
+    path = scene.api.path_of(scene.api.create(manifest))
     cleanup.callback(scene.api.delete, path)
-    # What the disruption controller would write.
-    status = {"observedGeneration": 1, "expectedPods": 1, "currentHealthy": 1, "desiredHealthy": 1}
-    scene.api.patch(f"{path}/status", {"status": status | {"disruptionsAllowed": 0}})
     wait_until(
         lambda: scene.api.get(pod_path("big"))["status"]["containerStatuses"][0]["ready"], "Ready"
     )
+    return lambda **status: scene.api.patch(f"{path}/status", {"status": status})
+
+
+def test_a_budget_sends_it_to_the_next_pod_and_back_to_this_one_later(scene, may_evict, budget):
+    budget(observedGeneration=1, currentHealthy=1, desiredHealthy=1, disruptionsAllowed=0)
     agent = scene.agent("enforce")
 
     scene.kubelet.run(OWNER)
@@ -143,9 +147,68 @@ def test_a_budget_sends_it_to_the_next_pod_and_back_to_this_one_later(scene, may
     agent.wait_for_log("would not end this")
     assert (scene.staying(), len(scene.history())) == ({"largest", "big"}, 1)
 
-    scene.api.patch(f"{path}/status", {"status": {"disruptionsAllowed": 1}})
+    budget(disruptionsAllowed=1)
     scene.see_off("big")
     wait_equal(lambda: eviction_requests(scene.cluster), [("small", 201), ("big", 201)])
+
+
+def test_a_budget_that_lags_or_has_a_backlog_costs_no_other_pod(scene, may_evict, budget):
+    def wait_for_answers(status):
+        def count():
+            return eviction_requests(scene.cluster, dry_run=True).count(("big", status))
+
+        wait_until(lambda: count() >= 3, f"three answers of {status}")
+        assert scene.staying() == {"largest", "big", "small"}
+
+    scene.agent("enforce")
+    scene.kubelet.run(OWNER)
+    wait_for_answers(429)
+
+    unconfirmed = {f"pod-{n}": "2025-01-01T00:00:00Z" for n in range(2001)}
+    budget(observedGeneration=1, disruptionsAllowed=1, disruptedPods=unconfirmed)
+    wait_for_answers(403)
+
+    budget(disruptedPods=None)
+    scene.see_off("big")
+    wait_equal(lambda: eviction_requests(scene.cluster), [("big", 201)])
+
+
+def test_memory_on_its_way_out_costs_no_other_pod(scene, may_evict):
+    scene.usage.set("big", 0, 2)
+    scene.usage.set("small", 0, 1.7)
+    scene.kubelet.run(OWNER, pod("web", metadata={"finalizers": ["example.com/slow"]}))
+    agent = scene.agent("enforce")
+
+    scene.api.delete(pod_path("big"), grace=0)
+    stays(scene.staying, {"largest", "small", "web"}, A_WHILE)
+    assert supply(scene.kubelet.nrt()) == [IDLE_SUPPLY[0], int(3.2 * GIB)]
+
+    scene.api.delete(pod_path("web"))
+    scene.usage.set("web", 0, 3)
+    stays(scene.staying, {"largest", "small"}, A_WHILE)
+    assert pressure(agent, ZONE_1) == 0
+    scene.api.patch(pod_path("web"), {"metadata": {"finalizers": None}})
+
+
+def test_only_the_named_namespace_loses_pods(scene, may_evict):
+    def victims(namespace):
+        live = [*scene.kubelet.flags, *scene.usage.flags, "--kubeconfig", scene.cluster.kubeconfig]
+        plan = json.loads(numawatch("evict", "-n", namespace, "-o", "json", *live).stdout)
+        return [each["name"] for each in plan["victims"]]
+
+    scene.kubelet.run(OWNER)
+    assert (victims("batch"), victims("default")) == ([], ["big"])
+
+    scene.agent("enforce", "--namespace=batch").wait_for_log("would not end this")
+    assert scene.staying() == {"largest", "big", "small"}
+    scene.agent("enforce", "--namespace=default")
+    scene.see_off("big")
+
+
+def test_unadvertise_refuses_a_namespace(cluster):
+    refused = numawatch("unadvertise", "-n", "a", "--kubeconfig", cluster.kubeconfig, check=False)
+
+    assert (refused.returncode, "namespace" in refused.stderr) == (2, True)
 
 
 def test_a_dry_run_names_the_victim_everywhere_but_on_the_public_port(scene, tmp_path):
