@@ -5,6 +5,7 @@ pub(crate) mod diff;
 pub(crate) mod doctor;
 pub(crate) mod eviction;
 pub(crate) mod explain;
+pub(crate) mod fleet;
 pub(crate) mod ledger;
 pub(crate) mod nrt;
 pub mod pressure;

@@ -149,6 +149,10 @@ impl Kubelet {
         Self { view: View::ManagersOnly, ..self }
     }
 
+    pub(crate) fn device_resources(&self) -> impl Iterator<Item = &str> {
+        self.setup.state.devices.keys().map(String::as_str)
+    }
+
     /// Each zone's kernel ID, with what is free and what is allocatable there. Empty if no manager hands the resource out.
     pub(crate) fn supply(&self, resource: &str) -> impl Iterator<Item = (NodeId, u64, u64)> {
         let state = &self.setup.state;

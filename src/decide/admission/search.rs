@@ -8,6 +8,7 @@ use crate::model::zone::Mask;
 pub(super) struct OverBudget;
 
 /// Bounds the work on one question, or on several. Finding the kubelet's choice is NP-hard in the worst case.
+#[derive(Clone)]
 pub(crate) struct Budget(Cell<usize>);
 
 impl Default for Budget {

@@ -1,0 +1,59 @@
+//! What a pod asks of a kubelet's resource managers. Replicas share one value, and so their verdicts.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::base::units::is_extended;
+use crate::decide::admission::Kubelet;
+use crate::model::candidate::{Candidate, Traits};
+use crate::model::cluster::{Pod, PodSpec, Qos};
+
+#[derive(Debug)]
+pub(crate) struct Demand {
+    /// Equal for equal demands, as long as one of them is in use.
+    pub(super) id: u64,
+    class: Qos,
+    pub(super) pod: Candidate,
+}
+
+impl Demand {
+    pub(super) fn concerns(&self, kubelet: &Kubelet) -> bool {
+        kubelet.is_sensitive(&self.pod.spec, self.class)
+    }
+
+    pub(super) fn priority(&self) -> i32 {
+        self.pod.spec.priority.unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Demands {
+    by_spec: HashMap<Vec<u8>, Arc<Demand>>,
+    made: u64,
+}
+
+impl Demands {
+    /// `None` for a pod that no manager of any node would touch.
+    pub fn of(&mut self, pod: &Pod) -> Option<Arc<Demand>> {
+        let spec = &pod.spec;
+        let asks_for_devices =
+            spec.all_containers().any(|container| container.resources.limits.keys().any(|name| is_extended(name)));
+        let class = pod.qos();
+        if class != Qos::Guaranteed && !asks_for_devices {
+            return None;
+        }
+        let spec = PodSpec { node_name: String::new(), termination_grace_period_seconds: None, ..spec.clone() };
+        let key = serde_json::to_vec(&(&spec, class)).expect("a spec's maps have text for keys");
+        let demand = self.by_spec.entry(key).or_insert_with(|| {
+            self.made += 1;
+            // The API server has settled the class, so it no longer matters whether `spec.resources` is empty or absent.
+            let traits = Traits { stored_class: Some(class), has_resources_field: true, ..Traits::default() };
+            Arc::new(Demand { id: self.made, class, pod: Candidate { spec, traits, ..Candidate::default() } })
+        });
+        Some(demand.clone())
+    }
+
+    pub fn drop_unused(&mut self) {
+        self.by_spec.retain(|_, demand| Arc::strong_count(demand) > 1);
+    }
+}
