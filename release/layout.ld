@@ -11,6 +11,7 @@ SECTIONS {
         *(.text.*9numawatch3cli6doctor* .text.*9numawatch3cli5evict* .text.*9numawatch3cli7explain*)
         *(.text.*9numawatch3cli3fit* .text.*9numawatch3cli6report* .text.*9numawatch3cli4scan*)
         *(.text.*9numawatch3cli5table* .text.*9numawatch3cli3top*)
+        *(.text.*9numawatch8extender* .text.*9numawatch6decide5fleet*)
         *(.text.*13clap_complete* .text.*11tungstenite*)
         /* Parts of the agent that are off by default. */
         *(.text.*9numawatch7sources4host6cgroup* .text.*9numawatch5model7cgroups*)

@@ -6,6 +6,7 @@ mod agent;
 mod base;
 mod cli;
 mod decide;
+mod extender;
 mod model;
 mod report;
 mod scanner;

@@ -1,6 +1,6 @@
 //! `agent`: its flags.
 
-use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use super::args::{ClusterArgs, ObjectArgs};
 use super::eviction_args::EvictionArgs;
 use super::log::LogArgs;
 use super::node_args::NodeArgs;
-use super::output;
+use super::{address, output};
 use crate::agent::tasks::{Events, Eviction, Katalyst, PeerTasks, StatusFile};
 use crate::agent::{self, Owner, Settings, Tasks};
 use crate::base::units::{format_duration, parse_duration};
@@ -74,13 +74,9 @@ pub(super) struct Args {
 #[derive(Clone, Copy, Debug)]
 struct Address(Option<SocketAddr>);
 
-fn parse_address(text: &str) -> Result<Address, &'static str> {
-    if text == "off" {
-        return Ok(Address(None));
-    }
-    let any_host = text.trim_start_matches(':').parse::<u16>().ok().map(|port| (Ipv6Addr::UNSPECIFIED, port).into());
-    let address = any_host.or_else(|| text.to_socket_addrs().ok()?.min());
-    address.map(|address| Address(Some(address))).ok_or("expected an address like :9110 or 127.0.0.1:9110, or `off`")
+fn parse_address(text: &str) -> Result<Address, String> {
+    let address = (text != "off").then(|| address::parse(text)).transpose();
+    address.map(Address).map_err(|expected| format!("{expected}, or `off`"))
 }
 
 fn parse_interval(text: &str) -> Result<Duration, String> {

@@ -3,6 +3,7 @@
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
+use crate::decide::fleet::Scoring;
 use crate::model::kubelet::{Scope, TopologyPolicy};
 use crate::model::nrt::FingerprintMethod;
 use crate::sources::kubelet::ConfigzUse;
@@ -51,5 +52,20 @@ impl ValueEnum for FingerprintMethod {
             Self::WithExclusiveResources => "Pods with exclusive CPUs, pinned memory or devices",
             Self::All => "Every pod",
         }))
+    }
+}
+
+impl ValueEnum for Scoring {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Pack, Self::Spread]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(match self {
+            Self::Pack => {
+                PossibleValue::new("pack").help("The tightest zone, which keeps others whole for larger pods")
+            }
+            Self::Spread => PossibleValue::new("spread").help("The emptiest zone"),
+        })
     }
 }

@@ -1,5 +1,6 @@
 //! The command line: one file for each command, and what they share.
 
+mod address;
 mod agent;
 mod args;
 mod capture;
@@ -9,6 +10,7 @@ mod dropin;
 mod evict;
 pub(crate) mod eviction_args;
 mod explain;
+mod extender;
 mod fit;
 mod handover;
 mod hwloc;
@@ -55,6 +57,8 @@ enum Command {
     Scan(scan::Args),
     /// Keep this node's NodeResourceTopology object true
     Agent(agent::Args),
+    /// Keep a stock kube-scheduler from sending pods where the kubelet would refuse them
+    Extender(extender::Args),
     /// Say whether the kubelet would admit a pod, where, and why not
     Fit(fit::Args),
     /// Write a snapshot of this node to standard output, for a bug report or for --from
@@ -82,6 +86,7 @@ impl Command {
         match self {
             Self::Scan(args) => scan::run(args).await,
             Self::Agent(args) => agent::run(args, duties).await,
+            Self::Extender(args) => extender::run(args).await,
             Self::Fit(args) => fit::run(args).await,
             Self::Capture(args) => capture::run(args).await,
             Self::Explain(args) => explain::run(args).await,
