@@ -46,6 +46,29 @@ seLinuxOptions: {}
 # Let the agent use OpenShift's privileged SCC, and run it as spc_t unless seLinuxOptions is set.
 openShift: false
 
+# A second kube-scheduler, for pods with `schedulerName: numawatch`. See docs/scheduler.md.
+scheduler:
+  enabled: false
+  replicas: 2
+  image:
+    repository: registry.k8s.io/kube-scheduler
+    # Empty means the cluster's version, at each install and upgrade.
+    tag: ""
+  # pack or spread.
+  scoring: pack
+  # Keep a pod Pending rather than try a node where the kubelet's verdict cannot be told.
+  strict: false
+  nodeSelector:
+    kubernetes.io/os: linux
+  affinity: {}
+  tolerations: []
+  priorityClassName: system-cluster-critical
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+  extenderResources:
+    requests: {cpu: 50m, memory: 32Mi}
+    limits: {memory: 512Mi}
+
 # See docs/eviction.md. Rates and times go in `config`.
 eviction:
   # off, dry-run or enforce.

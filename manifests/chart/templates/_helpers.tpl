@@ -73,8 +73,8 @@ metadata:
 {{- end }}
 
 {{/*
-Binds the role of the same name to a service account of the release, in one namespace or in all.
-Takes (dict "root" $ "kind" KIND "name" NAME "namespace" NAMESPACE "account" ACCOUNT "annotations" MAP).
+Binds a role, by default that of the same name, to a service account of the release, in one namespace or in all.
+Takes (dict "root" $ "kind" KIND "name" NAME "role" ROLE "namespace" NAMESPACE "account" ACCOUNT "annotations" MAP).
 */}}
 {{- define "numawatch.binding" -}}
 apiVersion: rbac.authorization.k8s.io/v1
@@ -83,7 +83,7 @@ kind: {{ if .namespace }}RoleBinding{{ else }}ClusterRoleBinding{{ end }}
 {{- with .annotations }}
   annotations: {{ toJson . }}
 {{- end }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ .kind | default "ClusterRole" }}, name: {{ .name }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ .kind | default "ClusterRole" }}, name: {{ .role | default .name | quote }}}
 subjects:
   - {kind: ServiceAccount, name: {{ .account | default "numawatch" }}, namespace: {{ quote .root.Release.Namespace }}}
 {{- end }}
