@@ -6,7 +6,7 @@ import secrets
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -144,10 +144,14 @@ class Cluster(Closing):
         review = {"spec": {"user": user, "resourceAttributes": request}}
         return bool(self.api.post(REVIEWS, review)["status"]["allowed"])
 
-    @contextmanager
-    def garbage_collector(self) -> Iterator[None]:
+    def garbage_collector(self) -> AbstractContextManager[None]:
         """Runs the one controller that deletes objects whose owner has gone."""
-        flags = ("--controllers=garbagecollector", "--leader-elect=false", "--secure-port=0")
+        return self.controllers("garbagecollector")
+
+    @contextmanager
+    def controllers(self, *names: str) -> Iterator[None]:
+        """Runs a controller manager with only these controllers."""
+        flags = (f"--controllers={','.join(names)}", "--leader-elect=false", "--secure-port=0")
         command = (program("kube-controller-manager"), f"--kubeconfig={self.kubeconfig}", *flags)
         controller = Process(self.dir / "controller-manager.log", command)
         controller.start()
