@@ -94,7 +94,7 @@ fn cost(pod: &Candidate, changed: &Candidate) -> Cost {
 
 /// A thousandth less takes a container off the CPU manager's books, so its CPUs neither count nor tie the app to a zone.
 fn unpinned(kubelet: &Kubelet, pod: &Candidate, sidecars_too: bool) -> Option<Candidate> {
-    let share = Managers::share_of(kubelet, &pod.spec, pod.spec.qos());
+    let share = Managers::share_of(kubelet, &pod.spec, pod.class(kubelet.rules()));
     let is_chosen = |dial: &Dial| {
         dial.resource == CPU
             && dial.container < share.init_containers.len()
@@ -115,7 +115,7 @@ fn widened(kubelet: &Kubelet, pod: &Candidate) -> Vec<Candidate> {
     let is_pod_scope = kubelet.setup.scope == Scope::Pod;
     let containers = if is_pod_scope { apps..apps + 1 } else { 0..apps + pod.spec.containers.len() };
     let hints = |spec: &PodSpec, container: usize| -> Vec<Hints> {
-        let share = Managers::share_of(kubelet, spec, pod.spec.qos());
+        let share = Managers::share_of(kubelet, spec, pod.class(kubelet.rules()));
         let own = share.all_containers().nth(container).map(|each| each.resources.requests.clone());
         let request = if is_pod_scope { share.peak(|each| &each.resources.requests) } else { own.unwrap_or_default() };
         hints_for(kubelet, &request, kubelet.stock(), Search { distances: None, budget: &Budget::default() })

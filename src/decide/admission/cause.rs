@@ -61,6 +61,7 @@ impl Cause {
             Problem::Devices(name) => format!("too few {name} are free for {subject}"),
             Problem::Cpus(CpuFailure::TooFew) => format!("too few exclusive CPUs are free for {subject}"),
             Problem::Cpus(CpuFailure::TooFewWholeCores { .. }) => format!("too few whole cores are free for {subject}"),
+            Problem::Cpus(CpuFailure::Miscounted) => format!("the kubelet fails to distribute the CPUs for {subject}"),
             Problem::Cpus(CpuFailure::PartOfCore) => format!("{subject} asks for part of a core under full-pcpus-only"),
             Problem::PartOfByte(name) => format!("{subject} asks for a fraction of a byte of {name}"),
             Problem::Memory(_) => format!("no NUMA zones have the memory for {subject}"),

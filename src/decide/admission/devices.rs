@@ -1,10 +1,16 @@
 //! The device manager. It picks IDs in no set order, so taking devices has several outcomes.
+//!
+//! Go files are in pkg/kubelet/cm/devicemanager/, and the same in 1.32 to 1.36 where no version is named.
 
 use std::collections::BTreeMap;
 
+use super::Kubelet;
 use super::hints::Hints;
 use super::search::{Need, OverBudget, Search};
+use crate::model::cluster::PodSpec;
+use crate::model::kubelet::TopologyPolicy;
 use crate::model::managers::{DeviceState, DevicesAt, HeldDevices, Place};
+use crate::model::rules::Rules;
 use crate::model::zone::Mask;
 
 /// Devices in one place are interchangeable, so they are only counted.
@@ -58,6 +64,7 @@ impl DeviceStock {
         }
     }
 
+    /// `deviceHasTopologyAlignment` in topology_hints.go
     pub fn has_topology(&self) -> bool {
         self.known.is_empty() || self.known.keys().any(Option::is_some)
     }
@@ -78,18 +85,29 @@ impl DeviceStock {
         Need { pools: pools(&self.free).chain(pools(&self.reusable)).collect(), amount: count }
     }
 
-    pub fn hints(&self, resource: &str, count: u64, all: Mask, search: Search) -> Result<Hints, OverBudget> {
+    /// The zones that its hints may hold: from 1.36 only those with such a device, by `deviceNUMANodes` in topology_hints.go.
+    pub fn reach(&self, all: Mask, rules: &Rules) -> Mask {
+        if rules.is_at_least(36) { self.home().unwrap_or(all) } else { all }
+    }
+
+    fn home(&self) -> Option<Mask> {
+        Some(zones_of(&self.known)).filter(|zones| !zones.is_empty())
+    }
+
+    /// `generateDeviceTopologyHints` in topology_hints.go, over the `open` zones.
+    pub fn hints(&self, resource: &str, count: u64, open: Mask, search: Search) -> Result<Hints, OverBudget> {
         let mut needs = vec![self.need(count)];
         needs.extend(pools(&self.reusable).map(|(zones, _)| Need::to_touch(zones)));
-        let width = self.width(count, all, search)?;
-        Ok(Hints { resources: vec![resource.into()], open: all, needs, groups: Vec::new(), width })
+        let width = self.width(count, open, search)?;
+        Ok(Hints { resources: vec![resource.into()], open, needs, groups: Vec::new(), width, by_socket: None })
     }
 
     pub fn width(&self, count: u64, all: Mask, search: Search) -> Result<usize, OverBudget> {
         Hints::width_for(&[Need { pools: pools(&self.known).collect(), amount: count }], all, search)
     }
 
-    /// Reusable devices first, then those in the mask, then any. Empty if there are too few.
+    /// `devicesToAllocate` in manager.go: reusable devices first, then those in the mask, then any.
+    /// Empty if there are too few.
     ///
     /// With `every_way` false, one outcome stands for all: enough when nothing later asks for this resource.
     pub fn take(
@@ -138,6 +156,21 @@ impl DeviceStock {
         }
         stock
     }
+}
+
+/// What [`DeviceStock::reach`] may be instead, for want of the kubelet's version or of unhealthy devices' zones.
+///
+/// It matters only to `best-effort` and to a limit of 0, since a preferred mask has no zone to spare.
+pub(super) fn other_reach(kubelet: &Kubelet, pod: &PodSpec) -> BTreeMap<String, Mask> {
+    let (all, rules) = (kubelet.all(), kubelet.rules());
+    let other = |name: &String| {
+        let devices = kubelet.stock().devices.get(name)?;
+        let other = if rules.version.is_none() { devices.home() } else { (devices.hidden > 0).then_some(all) };
+        Some((name.clone(), other.filter(|other| *other != devices.reach(all, rules))?))
+    };
+    let requests = pod.all_containers().flat_map(|container| &container.resources.requests);
+    let matters = requests.filter(|(_, count)| count.is_zero() || kubelet.setup.policy == TopologyPolicy::BestEffort);
+    matters.filter_map(|(name, _)| other(name)).collect()
 }
 
 /// The ways to pick `wanted` of these devices, or just one way.

@@ -61,7 +61,7 @@ impl Dial {
 pub(super) fn cuts(kubelet: &Kubelet, pod: &Candidate) -> Vec<Candidate> {
     let budget = Budget::default();
     let fits = |pod: &Candidate| kubelet.screen(pod, &budget).is_admitted();
-    let mut ranges: Vec<Range> = Dial::all(&pod.spec).filter_map(|dial| Range::of(kubelet, &pod.spec, dial)).collect();
+    let mut ranges: Vec<Range> = Dial::all(&pod.spec).filter_map(|dial| Range::of(kubelet, pod, dial)).collect();
     ranges.sort_by_key(|Range { dial, .. }| {
         (!is_extended(&dial.resource), dial.container < pod.spec.init_containers.len())
     });
@@ -94,11 +94,11 @@ pub(super) fn bisect(mut good: u64, mut bad: u64, passes: impl Fn(u64) -> bool) 
 }
 
 impl Range {
-    fn of(kubelet: &Kubelet, pod: &PodSpec, dial: Dial) -> Option<Self> {
+    fn of(kubelet: &Kubelet, pod: &Candidate, dial: Dial) -> Option<Self> {
         let resource = dial.resource.as_str();
         let step = match resource.strip_prefix("hugepages-") {
             Some(page) => page.parse().map_or(0, Quantity::millis),
-            None if resource == CPU && kubelet.rules().pins(pod.qos(), pod) && dial.of(pod).whole_cpus() > 0 => {
+            None if resource == CPU && pod.is_pinned(kubelet.rules()) && dial.of(&pod.spec).whole_cpus() > 0 => {
                 cpus_per_step(kubelet) * 1000
             }
             None if resource == CPU => 1,
@@ -106,8 +106,13 @@ impl Range {
             None => Quantity::whole(1 << 20).millis(),
         };
         let ceiling = kubelet.totals.allocatable.get(resource).map_or(u64::MAX, |allocatable| allocatable.millis());
-        let highest =
-            dial.get(pod).millis().saturating_sub(1).min(ceiling).checked_div(step).filter(|highest| *highest > 0)?;
+        let highest = dial
+            .get(&pod.spec)
+            .millis()
+            .saturating_sub(1)
+            .min(ceiling)
+            .checked_div(step)
+            .filter(|highest| *highest > 0)?;
         Some(Self { dial, step, highest })
     }
 

@@ -1,6 +1,8 @@
 //! The topology manager's hints, and how it merges them into one affinity.
+//!
+//! Functions named here are in pkg/kubelet/cm/topologymanager/policy.go, 1.32 to 1.36.
 
-use super::search::{Need, OverBudget, Search};
+use super::search::{Draft, Need, OverBudget, Search};
 use crate::base::units::is_memory;
 use crate::model::zone::Mask;
 
@@ -16,6 +18,24 @@ pub(super) struct Hints {
     pub groups: Vec<Mask>,
     /// The fewest zones that could serve on an idle node. Masks of this size are preferred.
     pub width: usize,
+    pub by_socket: Option<SocketSpan>,
+}
+
+/// Under `align-by-socket`, a wider mask is preferred too if it touches exactly `count` of the `sockets`.
+#[derive(Clone, Debug)]
+pub(super) struct SocketSpan {
+    pub sockets: Vec<Mask>,
+    pub count: usize,
+}
+
+impl SocketSpan {
+    fn touched_by(&self, mask: Mask) -> usize {
+        self.sockets.iter().filter(|socket| socket.touches(mask)).count()
+    }
+
+    fn may_be_met_by(&self, draft: Draft) -> bool {
+        (self.touched_by(draft.kept)..=self.touched_by(draft.kept | draft.undecided)).contains(&self.count)
+    }
 }
 
 /// What the topology manager tells the other managers.
@@ -33,6 +53,16 @@ impl Hints {
 
     pub fn offers(&self, mask: Mask) -> bool {
         self.groups.contains(&mask) || (self.open.includes(mask) && self.needs.iter().all(|need| need.is_met_by(mask)))
+    }
+
+    fn prefers(&self, mask: Mask) -> bool {
+        let fills_sockets = |span: &SocketSpan| span.touched_by(mask) == span.count;
+        self.offers(mask) && (mask.len() == self.width || self.by_socket.as_ref().is_some_and(fills_sockets))
+    }
+
+    /// Whether it could prefer a mask of this many zones.
+    pub fn may_take(&self, width: usize) -> bool {
+        width == self.width || (width > self.width && self.by_socket.is_some())
     }
 
     /// The lowest of the smallest masks that serve and include `zones`.
@@ -55,21 +85,28 @@ impl Hints {
 }
 
 /// The best mask that every list prefers. Without lists that is the whole machine.
+///
+/// `mergePermutation` prefers only equal masks, and `compare` then the narrowest.
 pub(super) fn preferred(lists: &[Hints], all: Mask, search: Search) -> Result<Option<Mask>, OverBudget> {
-    let Some(width) = lists.first().map(|list| list.width) else { return Ok(Some(all)) };
-    if lists.iter().any(|list| list.width != width) {
-        return Ok(None);
-    }
+    let Some(least) = lists.iter().map(|list| list.width).max() else { return Ok(Some(all)) };
     let needs: Vec<_> = lists.iter().flat_map(|list| &list.needs).collect();
-    let open = search.meeting(&needs, lists.iter().fold(all, |open, list| open & list.open), width)?;
-    let groups = lists.iter().flat_map(|list| list.groups.iter().copied());
-    let groups = groups.filter(|group| group.len() == width && lists.iter().all(|list| list.offers(*group)));
-    Ok(groups.chain(open).min_by_key(|mask| search.rank(*mask)))
+    let within = lists.iter().fold(all, |open, list| open & list.open);
+    for width in (least..=all.len()).take_while(|width| lists.iter().all(|list| list.may_take(*width))) {
+        let span = lists.iter().filter(|list| list.width != width).find_map(|list| list.by_socket.as_ref());
+        let open = search.meeting(&needs, within, width, |draft| span.is_none_or(|span| span.may_be_met_by(draft)))?;
+        let groups = lists.iter().flat_map(|list| list.groups.iter().copied());
+        let groups = groups.filter(|group| group.len() == width && lists.iter().all(|list| list.prefers(*group)));
+        if let Some(best) = groups.chain(open).min_by_key(|mask| search.rank(*mask)) {
+            return Ok(Some(best));
+        }
+    }
+    Ok(None)
 }
 
 /// What `best-effort` settles for: the best intersection of one mask from each list.
 ///
-/// It aims for the size of the most demanding list's smallest mask, then for the next smaller size, then the next larger.
+/// `compare` aims for the size of the most demanding list's smallest mask, then for the next smaller size, then the
+/// next larger.
 pub(super) fn compromise(lists: &[Hints], all: Mask, search: Search) -> Result<Mask, OverBudget> {
     let mut aim = 0;
     let mut serving = Vec::new();
@@ -135,7 +172,8 @@ mod tests {
         (1..1u32 << zones).map(move |bits| (0..zones).filter(|zone| bits >> zone & 1 == 1).collect())
     }
 
-    fn random_list(random: &mut fastrand::Rng, zones: usize, is_memory: bool) -> Hints {
+    fn random_list(random: &mut fastrand::Rng, zones: usize, index: usize) -> Hints {
+        let is_memory = index == 1;
         let all: Mask = (0..zones).collect();
         let open: Mask = all.iter().filter(|_| random.u8(..5) > 0).collect();
         let mut need = Need::per_zone((0..zones).map(|_| random.u64(..4)).collect::<Vec<_>>(), random.u64(..8));
@@ -143,7 +181,9 @@ mod tests {
         let first: Mask = (all - open).iter().filter(|_| random.bool()).collect();
         let groups = [first, all - open - first].into_iter().filter(|group| is_memory && !group.is_empty()).collect();
         let resources = vec![String::new(); if is_memory { random.usize(1..3) } else { 1 }];
-        Hints { resources, open, needs: vec![need], groups, width: random.usize(1..3) }
+        let sockets = (0..zones).step_by(2).map(|zone| all & [zone, zone + 1].into_iter().collect()).collect();
+        let by_socket = (index == 0 && random.bool()).then(|| SocketSpan { sockets, count: random.usize(1..3) });
+        Hints { resources, open, needs: vec![need], groups, width: random.usize(1..3), by_socket }
     }
 
     #[test]
@@ -155,11 +195,15 @@ mod tests {
             let distances: Vec<Vec<u32>> =
                 (0..zones).map(|_| (0..zones).map(|_| random.u32(10..14)).collect()).collect();
             let search = Search { distances: random.bool().then_some(&distances), budget: &Budget::default() };
-            let lists: Vec<_> = (0..random.usize(1..4)).map(|index| random_list(random, zones, index == 1)).collect();
+            let lists: Vec<_> = (0..random.usize(1..4)).map(|index| random_list(random, zones, index)).collect();
 
             let liked =
-                subsets(zones).filter(|mask| lists.iter().all(|list| list.offers(*mask) && list.width == mask.len()));
-            assert_eq!(preferred(&lists, all, search), Ok(liked.min_by_key(|mask| search.rank(*mask))), "seed {seed}");
+                subsets(zones).filter(|mask| lists.iter().all(|list| list.prefers(*mask) && list.width <= mask.len()));
+            assert_eq!(
+                preferred(&lists, all, search),
+                Ok(liked.min_by_key(|mask| (mask.len(), search.rank(*mask)))),
+                "seed {seed}"
+            );
 
             let mut intersections = std::collections::BTreeSet::from([all]);
             let mut aim = 0;

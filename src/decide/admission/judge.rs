@@ -8,7 +8,7 @@ use super::kubelet::{Concern, Kubelet, View};
 use super::managers::{Depth, Grant, Managers, Outcomes, Served};
 use super::tenants::Tenant;
 use super::verdict::Share;
-use super::{Budget, Placement, Refusal, Stop, Unknown, Verdict, rules};
+use super::{Budget, Placement, Refusal, Stop, Unknown, Verdict, rules, support};
 use crate::base::units::CPU;
 use crate::model::candidate::Candidate;
 use crate::model::cluster::Container;
@@ -67,7 +67,7 @@ impl Kubelet {
             devices: taken.devices,
             init_memory: Vec::new(),
         };
-        let charge = rules::charge(pod.spec.requests());
+        let charge = rules::charge(pod.requests(self.rules()));
         Arc::make_mut(&mut self.totals).add(&charge);
         Arc::make_mut(&mut self.tenants).push(Arc::new(Tenant {
             held,
@@ -102,6 +102,9 @@ impl Kubelet {
         }
         if let Some(spot) = self.blind_spots.iter().find(|spot| spot.hides(managers.pod())) {
             return Err(spot.why.clone().into());
+        }
+        if let Some(why) = support::unmodelled(self, pod) {
+            return Err(why.into());
         }
         if managers.is_asked() && self.is_stale() {
             return Err(Unknown::Stale.into());

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::cpu::CpuFailure;
+use super::devices;
 use super::hints::{self, Affinity, Hints};
 use super::kubelet::{Kubelet, Stock};
 use super::search::{Budget, OverBudget, Search};
@@ -115,6 +116,17 @@ pub(super) struct Managers<'a> {
     pod: PodSpec,
     depth: Depth,
     search: Search<'a>,
+    /// For a second opinion: the zones that some devices' hints are to hold instead.
+    other_reach: BTreeMap<String, Mask>,
+}
+
+impl Outcomes {
+    fn ends_like(&self, other: &Self) -> bool {
+        self.refused.iter().map(Failure::reasons).eq(other.refused.iter().map(Failure::reasons))
+            && self.admitted.iter().map(|path| &path.stock).eq(other.admitted.iter().map(|path| &path.stock))
+            && (self.admitted.is_empty()
+                || self.served.iter().map(|each| &each.grants).eq(other.served.iter().map(|each| &each.grants)))
+    }
 }
 
 impl Failure {
@@ -130,9 +142,10 @@ impl Failure {
             Problem::Cpus(CpuFailure::PartOfCore | CpuFailure::TooFewWholeCores { .. }) => {
                 const { &[Reason::SmtAlignment] }
             }
-            Problem::Cpus(CpuFailure::TooFew) | Problem::Devices(_) | Problem::PartOfByte(_) | Problem::Memory(_) => {
-                const { &[Reason::Unexpected] }
-            }
+            Problem::Cpus(CpuFailure::TooFew | CpuFailure::Miscounted)
+            | Problem::Devices(_)
+            | Problem::PartOfByte(_)
+            | Problem::Memory(_) => const { &[Reason::Unexpected] },
         }
     }
 }
@@ -150,7 +163,13 @@ impl Stock {
 impl<'a> Managers<'a> {
     pub fn new(kubelet: &'a Kubelet, pod: &Candidate, depth: Depth, budget: &'a Budget) -> Self {
         let search = Search { distances: kubelet.setup.closest_by.as_deref(), budget };
-        Self { kubelet, pod: Self::share_of(kubelet, &pod.spec, pod.spec.qos()), depth, search }
+        Self {
+            kubelet,
+            pod: Self::share_of(kubelet, &pod.spec, pod.class(kubelet.rules())),
+            depth,
+            search,
+            other_reach: BTreeMap::new(),
+        }
     }
 
     /// The pod's containers, with only the requests that a manager acts on. `guaranteedCPUs` in
@@ -187,8 +206,22 @@ impl<'a> Managers<'a> {
         self.pod.all_containers().any(|container| !container.resources.requests.is_empty())
     }
 
-    /// `Admit` in scope_pod.go and scope_container.go.
+    /// Where it is not known which zones a device's hints may hold, both extremes must end alike.
     pub fn admit(&self) -> Result<Outcomes, Unknown> {
+        let outcomes = self.admit_containers()?;
+        let other_reach = devices::other_reach(self.kubelet, &self.pod);
+        let Some(name) = other_reach.keys().next().cloned() else { return Ok(outcomes) };
+        if (Self { pod: self.pod.clone(), other_reach, ..*self }).admit_containers()?.ends_like(&outcomes) {
+            Ok(outcomes)
+        } else if self.kubelet.rules().version.is_none() {
+            Err(Unknown::Version(format!("the hints for {name}")))
+        } else {
+            Err(Unknown::UnhealthyDevices(name))
+        }
+    }
+
+    /// `Admit` in scope_pod.go and scope_container.go.
+    fn admit_containers(&self) -> Result<Outcomes, Unknown> {
         let containers: Vec<_> = self.pod.all_containers().collect();
         let mut served = vec![Served { grants: Grants::new(), is_preferred: true }; containers.len()];
         let (mut paths, mut refused) = (BTreeSet::new(), Vec::new());
@@ -256,6 +289,9 @@ impl<'a> Managers<'a> {
             && (memory.open.is_empty() || !memory.offers(memory.open))
         {
             lists.pop();
+        }
+        for list in &mut lists {
+            list.open = self.other_reach.get(&list.resources[0]).copied().unwrap_or(list.open);
         }
         if policy == TopologyPolicy::SingleNumaNode && lists.iter().any(|list| list.width > 1) {
             return Err(Problem::Unaligned.into());
@@ -352,7 +388,9 @@ impl<'a> Managers<'a> {
             {
                 Some(zones) => Grant { amount, zones, cpus: None, is_exact: true },
                 None => {
-                    let cpus = layout.pick(&stock.cpus, amount, affinity.mask);
+                    let picked =
+                        layout.pick(&stock.cpus, amount, affinity.mask, self.search.budget).map_err(Halt::Unknown)?;
+                    let cpus = picked.ok_or(Problem::Cpus(CpuFailure::Miscounted))?;
                     stock.cpus.take(&cpus, is_lent);
                     taken.cpus.extend(cpus.iter().filter(|_| self.depth == Depth::Leftovers));
                     Grant { amount, zones: layout.zones_of(&cpus), cpus: Some(cpus), is_exact: true }
@@ -402,7 +440,8 @@ pub(super) fn hints_for(
     }
     for (name, devices) in stock.devices.iter().filter(|(_, devices)| devices.has_topology()) {
         if let Some(count) = request.get(name) {
-            lists.push(devices.hints(name, count.value(), kubelet.all(), search)?);
+            let open = devices.reach(kubelet.all(), kubelet.rules());
+            lists.push(devices.hints(name, count.value(), open, search)?);
         }
     }
     let bytes = memory_in(request);

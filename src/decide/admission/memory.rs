@@ -43,6 +43,7 @@ impl MemoryStock {
                 && request.iter().all(|(name, bytes)| self.available(name, group) >= *bytes)
         });
         Ok(Hints {
+            by_socket: None,
             resources: request.keys().cloned().collect(),
             open: all.iter().filter(|zone| self.tallies.group(*zone).is_empty()).collect(),
             needs: needs(Tallies::free),

@@ -1,7 +1,8 @@
 //! Would the kubelet admit this pod? A model of its admission, as a value: [`Kubelet`].
 //!
 //! The kubelet asks in this order, and its first "no" is the reason: node pressure ([`rules`]), the resource
-//! managers ([`managers`]), then whether the node as a whole has room and matches the pod ([`rules`] again).
+//! managers ([`managers`]), then whether the node as a whole has room and matches the pod ([`rules`] again), and
+//! has the features that it needs ([`support`]).
 
 mod advice;
 mod build;
@@ -10,6 +11,7 @@ mod coarse;
 mod cpu;
 mod devices;
 mod dial;
+mod dra;
 mod hints;
 mod judge;
 mod kubelet;
@@ -19,6 +21,7 @@ mod options;
 mod rules;
 mod search;
 mod shortfall;
+mod support;
 mod tenants;
 #[cfg(test)]
 pub(crate) mod tests;

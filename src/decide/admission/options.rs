@@ -1,12 +1,12 @@
 //! What the kubelet's policy and options mean for one machine.
 
 use super::Unknown;
-use super::cpu::CpuLayout;
+use super::cpu::{CpuLayout, Picker};
 use super::kubelet::{BlindSpot, Concern};
 use crate::base::units::CpuSet;
 use crate::model::kubelet::{Manager, TopologyPolicy};
 use crate::model::managers::{CpuState, ManagerState};
-use crate::model::rules::cpu_option;
+use crate::model::rules::{Rules, cpu_option};
 
 /// The distances between zones, if `prefer-closest-numa-nodes` is in force and they are known.
 pub(super) fn closest_by(state: &ManagerState) -> Option<Vec<Vec<u32>>> {
@@ -26,8 +26,21 @@ pub(super) fn cpu_layout(state: &ManagerState, cpu: &CpuState) -> CpuLayout {
         zones: state.zones.iter().map(|zone| zone.cpus.clone()).collect(),
         sockets: cpu.sockets.clone(),
         cores: cpu.cores.clone(),
+        caches: cpu.l3.clone(),
+        picker: picker(&state.rules),
+        aligns_by_socket: state.rules.has_cpu_option(cpu_option::BY_SOCKET),
         whole_cores_outside: state.rules.has_cpu_option(cpu_option::FULL_CORES).then(reserved_cores),
     }
+}
+
+/// `takeByTopology` in pkg/kubelet/cm/cpumanager/policy_static.go, and `takePartialUncore` in cpu_assignment.go.
+fn picker(rules: &Rules) -> Picker {
+    let pickers = [
+        (cpu_option::ACROSS_NUMA, Picker::AcrossNuma),
+        (cpu_option::ACROSS_CORES, Picker::AcrossCores),
+        (cpu_option::BY_CACHE, Picker::ByCache { splits_cores: rules.is_at_least(34) }),
+    ];
+    pickers.into_iter().find_map(|(option, picker)| rules.has_cpu_option(option).then_some(picker)).unwrap_or_default()
 }
 
 pub(super) fn blind_spots(state: &ManagerState) -> Vec<BlindSpot> {
@@ -41,13 +54,10 @@ pub(super) fn blind_spots(state: &ManagerState) -> Vec<BlindSpot> {
         (prefers_closest(state) && has_id_gaps).then_some(Unknown::IdGaps),
         (prefers_closest(state) && closest_by(state).is_none()).then_some(Unknown::NoDistances),
     ];
-    let other_pickers =
-        [cpu_option::BY_SOCKET, cpu_option::BY_CACHE, cpu_option::ACROSS_CORES, cpu_option::ACROSS_NUMA];
-    let picks_otherwise = other_pickers.into_iter().find(|name| rules.has_cpu_option(name));
-    let of_cpus = rules
-        .unmodelled_cpu_option()
-        .or(picks_otherwise)
-        .map(|name| (Concern::Manager(Manager::Cpu), option("CPU manager", name)));
+    let lacks_caches = rules.has_cpu_option(cpu_option::BY_CACHE) && state.cpu.iter().any(|cpu| cpu.l3.is_empty());
+    let of_cpus = rules.unmodelled_cpu_option().map(|name| option("CPU manager", name));
+    let of_cpus =
+        of_cpus.or(lacks_caches.then_some(Unknown::NoCacheIds)).map(|why| (Concern::Manager(Manager::Cpu), why));
     let of_memory =
         state.memory.as_ref().map(|memory| (Concern::OtherPageSizes(memory.page_sizes.clone()), Unknown::PageSize));
     let of_scope = (aligns && rules.scope.is_none()).then_some((Concern::SeveralContainers, Unknown::NoPolicy));

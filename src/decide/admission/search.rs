@@ -99,19 +99,25 @@ impl Search<'_> {
         (mask.iter().flat_map(|from| mask.iter().map(move |to| self.distance(from, to))).sum(), mask)
     }
 
-    /// The best mask of `size` zones out of `within` that meets every need.
-    pub fn meeting(self, needs: &[&Need], within: Mask, size: usize) -> Result<Option<Mask>, OverBudget> {
+    /// The best mask of `size` zones out of `within` that meets every need, and passes `is_viable` as in [`Self::best`].
+    pub fn meeting(
+        self,
+        needs: &[&Need],
+        within: Mask,
+        size: usize,
+        is_viable: impl Fn(Draft) -> bool,
+    ) -> Result<Option<Mask>, OverBudget> {
         let steps = needs.iter().map(|need| need.pools.len()).sum();
         self.best(within, size, &|draft| {
             self.budget.spend(steps)?;
-            Ok(needs.iter().all(|need| need.may_be_met_by(draft)))
+            Ok(is_viable(draft) && needs.iter().all(|need| need.may_be_met_by(draft)))
         })
     }
 
     /// The best among the smallest masks that meet every need.
     pub fn narrowest(self, needs: &[Need], within: Mask) -> Result<Option<Mask>, OverBudget> {
         let needs = Vec::from_iter(needs);
-        (1..=within.len()).find_map(|size| self.meeting(&needs, within, size).transpose()).transpose()
+        (1..=within.len()).find_map(|size| self.meeting(&needs, within, size, |_| true).transpose()).transpose()
     }
 
     /// `is_viable` may be optimistic about a draft, but must be exact about a complete one.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::cpu::{CpuFailure, CpuLayout};
-use super::hints::Hints;
+use super::hints::{self, Hints};
 use super::managers::{Failure, Problem, hints_for};
 use super::memory::MemoryStock;
 use super::search::{Budget, Search};
@@ -48,6 +48,14 @@ impl Shortfall<'_> {
             Problem::Unaligned => (None, ""),
             Problem::Devices(name) => (Some(self.too_few(name)), name.as_str()),
             Problem::Cpus(CpuFailure::TooFew) => (Some(self.too_few(CPU)), CPU),
+            Problem::Cpus(CpuFailure::Miscounted) => (
+                Some(format!(
+                    "needs {}, and distribute-cpus-across-numa settles on a zone that lacks its share; {}",
+                    self.asked(CPU),
+                    self.supply(CPU)
+                )),
+                CPU,
+            ),
             Problem::Cpus(CpuFailure::PartOfCore) => (
                 Some(format!("needs {}, and full-pcpus-only gives out whole cores of {threads} CPUs", self.asked(CPU))),
                 CPU,
@@ -98,6 +106,9 @@ impl Shortfall<'_> {
     }
 
     fn is_short(&self, list: &Hints) -> bool {
+        if list.by_socket.is_some() && self.widest(list).is_some() {
+            return hints::preferred(std::slice::from_ref(list), self.kubelet.all(), self.search) == Ok(None);
+        }
         list.narrowest(self.search)
             .is_ok_and(|mask| mask.is_none_or(|mask| self.widest(list).is_some_and(|widest| mask.len() > widest)))
     }
@@ -111,7 +122,12 @@ impl Shortfall<'_> {
         };
         let is_a_matter_of_place = self.kubelet.setup.policy == TopologyPolicy::SingleNumaNode
             || list.narrowest(self.search).is_ok_and(|mask| mask.is_some());
-        let place = if is_a_matter_of_place { format!(" in {}", zone_count(width)) } else { String::new() };
+        let place = match list.by_socket.as_ref().map(|span| span.count) {
+            _ if !is_a_matter_of_place => String::new(),
+            None => format!(" in {}", zone_count(width)),
+            Some(1) => " in one socket".into(),
+            Some(sockets) => format!(" in {sockets} sockets"),
+        };
         Some(format!(
             "needs {}{place}; {}{}",
             self.all_asked(&list.resources),
@@ -121,7 +137,8 @@ impl Shortfall<'_> {
     }
 
     fn unequal_widths(&self) -> Option<String> {
-        let is_unequal = self.lists.iter().any(|list| list.width != self.lists[0].width);
+        let widest = self.lists.iter().map(|list| list.width).max()?;
+        let is_unequal = !self.lists.iter().all(|list| list.may_take(widest));
         let spans =
             self.lists.iter().map(|list| format!("{} for {}", zone_count(list.width), self.all_asked(&list.resources)));
         (is_unequal && self.kubelet.setup.policy == TopologyPolicy::Restricted).then(|| {
@@ -134,7 +151,7 @@ impl Shortfall<'_> {
 
     /// Each resource is to be had, in different zones.
     fn apart(&self) -> String {
-        let width = self.lists.first().map_or(1, |list| list.width);
+        let width = self.lists.iter().map(|list| list.width).max().unwrap_or(1);
         let resources: Vec<_> = self.lists.iter().flat_map(|list| list.resources.clone()).collect();
         let place = if width == 1 { "one zone".into() } else { format!("the same {width} zones") };
         let obstacles: String = self.lists.iter().map(|list| self.obstacles(list, width)).collect();

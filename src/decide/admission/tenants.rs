@@ -64,7 +64,9 @@ impl Kubelet {
         Arc::make_mut(&mut self.totals).knows_pods = true;
         for pod in pods.into_iter().filter(|pod| !pod.is_finished()) {
             let charge = rules::charge(pod.granted_requests(self.rules()));
-            Arc::make_mut(&mut self.totals).add(&charge);
+            let totals = Arc::make_mut(&mut self.totals);
+            totals.add(&charge);
+            totals.has_claims |= !pod.spec.resource_claims.is_empty();
             if let Some(position) = self.position(pod.kubelet_uid()) {
                 let tenant = Arc::make_mut(&mut Arc::make_mut(&mut self.tenants)[position]);
                 (tenant.name, tenant.charge) = (Some(pod.name()), charge);

@@ -1,8 +1,10 @@
 //! The base node has CPUs 0-3 in zone 0 and 4-7 in zone 1, with CPU 0 reserved, and 8Gi in each zone.
 
 mod advice;
+mod cpu_options;
 mod object;
 mod value;
+mod versions;
 
 use std::sync::Arc;
 
@@ -498,10 +500,10 @@ mod replicas_and_warnings {
 
     #[test]
     fn an_option_that_is_not_modelled_gives_no_verdict_on_the_pods_it_affects() {
-        let with_option = |value: &str| base_node().set("cpuManagerPolicyOptions", json!({"align-by-socket": value}));
+        let with_option = |value: &str| base_node().set("cpuManagerPolicyOptions", json!({"align-by-moon": value}));
         assert_eq!(
             with_option("true").cause(&pod(1, "1Gi")),
-            "the CPU manager's option align-by-socket is on, and numawatch does not model it"
+            "the CPU manager's option align-by-moon is on, and numawatch does not model it"
         );
         assert_eq!(with_option("true").judge(&pod("500m", "1Gi")), "memory@0");
         assert_eq!(with_option("false").judge(&pod(1, "1Gi")), "1 memory@0");

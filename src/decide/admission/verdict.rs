@@ -41,11 +41,18 @@ pub(crate) enum Reason {
     TopologyAffinity,
     SmtAlignment,
     Unexpected,
+    OsLabel,
     PodOsNotSupported,
+    SupplementalGroups,
+    SidecarForbidden,
     OutOf(String),
     NodeAffinity,
     NodeName,
     TaintToleration,
+    AppArmor,
+    PodLevelResources,
+    FeatureUnsupported,
+    NodeShutdown,
 }
 
 /// Why the kubelet's verdict cannot be told.
@@ -57,6 +64,16 @@ pub(crate) enum Unknown {
     NoPolicy,
     #[error("the {manager}'s option {option} is on, and numawatch does not model it")]
     Option { manager: &'static str, option: String },
+    #[error("the kubelet's feature gate {0} is on, and numawatch does not model it")]
+    Gate(&'static str),
+    #[error("{0} go by the kubelet's version, which only its Node tells")]
+    Version(String),
+    #[error("prefer-align-cpus-by-uncorecache is on, and the IDs of the L3 caches are not known")]
+    NoCacheIds,
+    #[error("distribute-cpus-across-numa would hang the kubelet, dealing whole cores from zones that have too few")]
+    Hang,
+    #[error("DRA may serve {0}, while the kubelet still remembers a device plugin for it")]
+    DraBesidePlugin(String),
     #[error("prefer-closest-numa-nodes misreads distances when the NUMA node IDs have gaps")]
     IdGaps,
     #[error("prefer-closest-numa-nodes is on, and the distances between zones are not known")]
@@ -174,11 +191,18 @@ impl fmt::Display for Reason {
             Self::TopologyAffinity => "TopologyAffinityError",
             Self::SmtAlignment => "SMTAlignmentError",
             Self::Unexpected => "UnexpectedAdmissionError",
+            Self::OsLabel => "PodOSSelectorNodeLabelDoesNotMatch",
             Self::PodOsNotSupported => "PodOSNotSupported",
+            Self::SupplementalGroups => "SupplementalGroupsPolicyNotSupported",
+            Self::SidecarForbidden => "InitContainerRestartPolicyForbidden",
             Self::OutOf(resource) => return write!(f, "OutOf{resource}"),
             Self::NodeAffinity => "NodeAffinity",
             Self::NodeName => "NodeName",
             Self::TaintToleration => "TaintToleration",
+            Self::AppArmor => "AppArmor",
+            Self::PodLevelResources => "PodLevelResourcesNotSupported",
+            Self::FeatureUnsupported => "PodFeatureUnsupported",
+            Self::NodeShutdown => "NodeShutdown",
         })
     }
 }

@@ -1,24 +1,20 @@
 //! What a verdict does not say: resources that are silently left unaligned, and rules that were not checked.
 
 use super::kubelet::{Kubelet, Origin};
-use super::{Placement, rules};
+use super::{Placement, dra, rules, support};
 use crate::base::text;
 use crate::base::units::{CPU, MEMORY, is_extended};
 use crate::model::candidate::Candidate;
 use crate::model::cluster::Container;
 use crate::model::kubelet::TopologyPolicy;
+use crate::model::rules::cpu_option;
 
 /// Why a pod will not be aligned, though nothing fails. `placed` is empty unless it is admitted.
 pub(crate) fn warnings(kubelet: &Kubelet, pod: &Candidate, placed: &[Placement]) -> Vec<String> {
     let spec = &pod.spec;
     let mut warnings = Vec::new();
-    if spec.has_pod_level_resources() {
-        warnings.push("it has pod-level resources, so it gets no exclusive CPUs and no pinned memory".into());
-    } else if let Some(flaw) = spec.all_containers().find_map(why_not_guaranteed) {
-        warnings.push(format!(
-            "it is {:?}, not Guaranteed, so it gets no exclusive CPUs and no pinned memory: {flaw}",
-            spec.qos()
-        ));
+    if !pod.is_pinned(kubelet.rules()) {
+        warnings.extend(why_not_pinned(kubelet, pod));
     } else {
         if kubelet.setup.cpus.is_none() {
             warnings
@@ -63,6 +59,9 @@ pub(crate) fn warnings(kubelet: &Kubelet, pod: &Candidate, placed: &[Placement])
     if let Some(name) = rules::absent_resource(kubelet, pod).filter(|_| kubelet.node.is_some()) {
         warnings.push(format!("the node has no {name}; the kubelet ignores the request, and the pod gets none"));
     }
+    for name in dra::served(kubelet, pod) {
+        warnings.push(format!("the topology manager ignores DRA, so {name} may be in any zone"));
+    }
     if !spec.resource_claims.is_empty() {
         let claims = text::join(spec.resource_claims.iter().map(|claim| &claim.name), ", ");
         warnings
@@ -71,6 +70,18 @@ pub(crate) fn warnings(kubelet: &Kubelet, pod: &Candidate, placed: &[Placement])
         warnings.push("other pods here have DRA claims; the topology manager ignores those, and so does fit".into());
     }
     warnings
+}
+
+fn why_not_pinned(kubelet: &Kubelet, pod: &Candidate) -> Option<String> {
+    const SO: &str = "so it gets no exclusive CPUs and no pinned memory";
+    if !pod.keeps_pod_level_resources(kubelet.rules()) {
+        let flaw = pod.spec.all_containers().find_map(why_not_guaranteed)?;
+        Some(format!("it is {:?}, not Guaranteed, {SO}: {flaw}", pod.class(kubelet.rules())))
+    } else if pod.spec.has_pod_level_resources() {
+        Some(format!("it has pod-level resources, {SO}"))
+    } else {
+        Some(format!("its empty spec.resources makes it BestEffort, {SO}; remove that field"))
+    }
 }
 
 fn why_not_guaranteed(container: &Container) -> Option<String> {
@@ -87,7 +98,9 @@ fn why_not_guaranteed(container: &Container) -> Option<String> {
 /// The rules that could still refuse this pod here, because their inputs are not known.
 pub(crate) fn unchecked(kubelet: &Kubelet, pod: &Candidate) -> Vec<String> {
     let constraints = &pod.constraints;
+    let picks_by_version = kubelet.rules().has_cpu_option(cpu_option::BY_CACHE) && pod.is_pinned(kubelet.rules());
     let of_the_pod = [
+        (picks_by_version && kubelet.rules().version.is_none(), "the kubelet's version; its CPUs are those of 1.34"),
         (constraints.uses_host_ports, "whether its host ports are free"),
         (constraints.sets_sysctls(), "whether its sysctls are allowed"),
         (constraints.runtime_class_name.is_some() && pod.spec.overhead.is_empty(), "the overhead of its RuntimeClass"),
@@ -96,6 +109,9 @@ pub(crate) fn unchecked(kubelet: &Kubelet, pod: &Candidate) -> Vec<String> {
     let absent = rules::absent_resource(kubelet, pod).filter(|_| kubelet.node.is_none());
     let absent = absent.map(|name| format!("whether the node has {name}, which is in none of its zones"));
     let of_the_pod = of_the_pod.into_iter().filter(|(applies, _)| *applies).map(|(_, rule)| rule.into());
+    let unscheduled = dra::served(kubelet, pod).filter(|name| !pod.traits.served_by_dra.contains(name));
+    let of_dra = unscheduled.map(|name| format!("whether DRA can serve {name} here, which is the scheduler's to say"));
+    let of_features = support::unchecked(kubelet, pod).map(Into::into);
     let of_the_node: &[&str] = match &kubelet.setup.origin {
         Origin::Snapshot { unchecked, .. } => unchecked,
         Origin::Counts(coarse) if !coarse.counts_init_containers => {
@@ -103,5 +119,12 @@ pub(crate) fn unchecked(kubelet: &Kubelet, pod: &Candidate) -> Vec<String> {
         }
         Origin::Counts(_) | Origin::Object => &[],
     };
-    of_the_node.iter().map(ToString::to_string).chain(absent).chain(of_the_pod).collect()
+    of_the_node
+        .iter()
+        .map(ToString::to_string)
+        .chain(absent)
+        .chain(of_dra)
+        .chain(of_features)
+        .chain(of_the_pod)
+        .collect()
 }

@@ -1,5 +1,6 @@
 //! Which nodes a pod accepts.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
@@ -7,6 +8,7 @@ use serde_json::Value;
 
 use crate::base::input::null_as_default;
 use crate::model::cluster::{Node, Taint};
+use crate::model::rules::{Gate, Rules};
 
 /// The fields of a pod's spec that matter only before it runs.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -114,11 +116,12 @@ impl Constraints {
             .then(|| "the node matches no term of its node affinity".into())
     }
 
-    pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
+    /// `ToleratesTaint` in `api/core/v1/toleration.go`, 1.32 to 1.36.
+    pub(crate) fn tolerates(&self, taint: &Taint, rules: &Rules) -> bool {
         let covers = |toleration: &Toleration| {
             (toleration.effect.is_empty() || toleration.effect == taint.effect)
                 && (toleration.key.is_empty() || toleration.key == taint.key)
-                && (toleration.operator == "Exists" || toleration.value == taint.value)
+                && toleration.takes(&taint.value, rules)
         };
         // The API server gives these two to every pod, so that it outlives a short outage.
         let is_outage = matches!(taint.key.as_str(), "node.kubernetes.io/not-ready" | "node.kubernetes.io/unreachable");
@@ -138,6 +141,21 @@ impl Constraints {
 
     pub(crate) fn sets_sysctls(&self) -> bool {
         self.security_context["sysctls"].as_array().is_some_and(|sysctls| !sysctls.is_empty())
+    }
+}
+
+impl Toleration {
+    fn takes(&self, value: &str, rules: &Rules) -> bool {
+        // No plus sign and no leading zero.
+        let number = |text: &str| text.parse::<i64>().ok().filter(|number| number.to_string() == text);
+        let order =
+            || Some(number(value)?.cmp(&number(&self.value)?)).filter(|_| rules.is_on(Gate::COMPARING_TOLERATIONS));
+        match self.operator.as_str() {
+            "Exists" => true,
+            "Gt" => order().is_some_and(Ordering::is_gt),
+            "Lt" => order().is_some_and(Ordering::is_lt),
+            _ => self.value == value,
+        }
     }
 }
 

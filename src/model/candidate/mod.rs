@@ -12,6 +12,8 @@ use crate::base::units::ResourceList;
 use crate::model::cluster::{PodSpec, Qos};
 use crate::model::rules::{Gate, Rules, Version};
 
+/// With a DeviceClass's name after it, this asks for one of its devices.
+pub(crate) const DEVICE_CLASS_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
 const CRITICAL_PRIORITY: i32 = 2_000_000_000;
 const CRITICAL_CLASSES: [&str; 2] = ["system-cluster-critical", "system-node-critical"];
 

@@ -8,7 +8,7 @@ mod resize;
 mod stats;
 
 pub(crate) use meta::{Metadata, OwnerReference};
-pub(crate) use node::{Node, Taint};
+pub(crate) use node::{Condition, Node, Taint};
 pub(crate) use pod::{
     Applied, Container, ContainerStatus, Phase, Pod, PodSpec, PodStatus, Requirements, ResourceClaim,
 };

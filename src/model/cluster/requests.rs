@@ -57,11 +57,6 @@ impl PodSpec {
         Qos::of(&Vec::from_iter(self.all_containers().map(|container| &container.resources)))
     }
 
-    /// Whether the CPU and memory managers act on this pod.
-    pub(crate) fn can_be_pinned(&self) -> bool {
-        !self.has_pod_level_resources() && self.qos() == Qos::Guaranteed
-    }
-
     /// The most that the containers need at one time: all lasting ones, or an init container and the sidecars before it.
     pub(crate) fn peak(&self, amounts: impl Fn(&Container) -> &ResourceList) -> ResourceList {
         let mut peak = ResourceList::new();
@@ -146,6 +141,5 @@ mod tests {
         assert_eq!(spec(json!({"containers": [app]})).qos(), Qos::Guaranteed);
         assert_eq!(spec(json!({"containers": [app], "initContainers": [{}]})).qos(), Qos::Burstable);
         assert_eq!(spec(json!({"containers": [{}]})).qos(), Qos::BestEffort);
-        assert!(!spec(json!({"containers": [app], "resources": app["resources"]})).can_be_pinned());
     }
 }
