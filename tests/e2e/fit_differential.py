@@ -16,7 +16,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
-from fit_cases import Case, random_case, random_pod
+from fit_cases import Case, is_plain, random_case, random_pod, waits_in_init
+from fit_resizes import Resizer
 from lab import (
     CPU_CHECKPOINT,
     DEVICE_CHECKPOINT,
@@ -25,14 +26,17 @@ from lab import (
     Cluster,
     Json,
     Kubelet,
+    RpcError,
     attributes,
     figures,
     numawatch,
     wait_until,
 )
+from lab.api import pod_path
+from lab.kubelet import RESIZING_LOCKED_FROM
 from lab.machine import parse_id_list
 
-PODS_PER_MACHINE = 30
+PODS_PER_MACHINE = 36
 HOUSEKEEPING_SECONDS = 2
 """Until its first housekeeping, a kubelet takes 10 s to report a rejection."""
 
@@ -41,8 +45,10 @@ HOUSEKEEPING_SECONDS = 2
 class Tally:
     agreed: Counter[str] = field(default_factory=Counter)
     """The pods on which `fit` gave one answer and was right, by the kubelet's verdict."""
-    left_open: Counter[str] = field(default_factory=Counter)
-    """The pods on which it said that the verdict, the reason or the zones are up to chance."""
+    narrowed: Counter[str] = field(default_factory=Counter)
+    """Those on which its verdict was right, and it named several reasons or zones, rightly too."""
+    no_verdict: Counter[str] = field(default_factory=Counter)
+    resizes: Counter[str] = field(default_factory=Counter)
     disagreements: list[str] = field(default_factory=list)
     objects_checked: int = 0
 
@@ -51,8 +57,8 @@ class Tally:
 
     def __str__(self) -> str:
         return (
-            f"{self.agreed.total()} agree, {self.left_open.total()} left open, "
-            f"{len(self.disagreements)} disagree"
+            f"{self.agreed.total()} agree, {self.narrowed.total()} narrowed, "
+            f"{self.no_verdict.total()} with no verdict, {len(self.disagreements)} disagree"
         )
 
 
@@ -102,6 +108,7 @@ class Run:
         self.live: dict[str, str] = {}
         """UIDs by pod name."""
         self.started: set[str] = set()
+        self.resizer = Resizer(kubelet, self.rng)
         offered = kubelet.allocatable()
         self.offered_cpus = set(map(int, offered["cpu_ids"]))
         self.offered_memory = {
@@ -121,11 +128,14 @@ class Run:
                     self.remove(self.rng.choice(sorted(self.live)))
                 if self.kubelet.plugins and self.rng.random() < 0.03:
                     self.flip_a_device()
+                if self.case.resizes and self.rng.random() < 0.3:
+                    self.resize()
                 suggested = self.judge(random_pod(self.rng, name, self.case, init_finishes))
 
     def judge(self, pod: Json, must_fit: bool = False) -> Json | None:
         """Compares the verdicts on a pod, and returns the smaller pod that `fit` suggests."""
         kubelet, name = self.kubelet, pod["metadata"]["name"]
+        pod["spec"]["nodeName"] = kubelet.name
         snapshot = numawatch("capture", *kubelet.flags, "--kubeconfig", kubelet.cluster.kubeconfig)
         (kubelet.root / "pod.json").write_text(json.dumps(pod))
         arguments = ("fit", str(kubelet.root / "pod.json"), "--from", "-", "-o", "json")
@@ -133,6 +143,9 @@ class Run:
         assert fit.stdout, fit.stderr
         (answer,) = json.loads(fit.stdout)["workloads"][0]["nodes"]
 
+        if "would hang the kubelet" in (answer["cause"] or ""):
+            self.tally.no_verdict[answer["cause"]] += 1
+            return None
         reason = kubelet.admit(pod)
         if reason:
             kubelet.api.delete(kubelet.api.path_of(pod), grace=0)
@@ -155,7 +168,7 @@ class Run:
         if must_fit and not answer["admitted"]:
             return "the request that fit suggested does not fit"
         if answer["admitted"] is None:
-            self.tally.left_open[answer["cause"].partition(";")[0]] += 1
+            self.tally.no_verdict[answer["cause"].partition(";")[0]] += 1
             return None
         reasons = [answer["reason"], *answer.get("otherReasons", [])]
         if reason not in reasons:
@@ -169,9 +182,9 @@ class Run:
         if not reason and (problem := self.compare_zones(pod, shares)):
             return problem
         if len(reasons) > 1:
-            self.tally.left_open["the reason is one of those named"] += 1
+            self.tally.narrowed["the reason is one of those named"] += 1
         elif not all(share["certain"] for share in shares.values()):
-            self.tally.left_open["the zones are among those named"] += 1
+            self.tally.narrowed["the zones are among those named"] += 1
         else:
             self.tally.agreed[reason or "admitted"] += 1
         return None
@@ -193,15 +206,26 @@ class Run:
         return None
 
     def remove(self, name: str) -> None:
+        self.resizer.withdraw_deferred()
         way = self.rng.random()
         if way < 0.1 and name in self.started:
             self.kubelet.wait_for_phase(name, "Running")
             self.kubelet.finish(name)
         else:
-            self.kubelet.delete(name, grace=None if way > 0.95 else 0)
-        wait_until(lambda: f"default/{name}" not in self.kubelet.listed(), f"List to drop {name}")
+            looks_resized = (
+                self.kubelet.minor < RESIZING_LOCKED_FROM or name in self.resizer.resized
+            )
+            would_crash = self.case.resizes and looks_resized
+            self.kubelet.delete(name, grace=None if way > 0.95 or would_crash else 0)
+        if self.kubelet.minor >= 34 or not self.kubelet.api.find(pod_path(name)):
+            wait_until(lambda: f"default/{name}" not in self.kubelet.listed(), f"{name} to go")
         del self.live[name]
         self.check_object()
+
+    def resize(self) -> None:
+        if outcome := self.resizer.resize_one(sorted(self.live)):
+            self.tally.resizes[outcome] += 1
+            self.check_object()
 
     def flip_a_device(self) -> None:
         plugin = self.kubelet.plugins[self.rng.choice(sorted(self.kubelet.plugins))]
@@ -254,18 +278,6 @@ class Run:
         return {(name, zones): sum(available(name, zone) for zone in zones) for name, zones in keys}
 
 
-def is_plain(init_container: Json) -> bool:
-    return "restartPolicy" not in init_container
-
-
-def waits_in_init(pod: Json) -> bool:
-    """Most init containers here never end, which holds the pod still and saves the wait."""
-    return any(
-        is_plain(each) and all(variable["name"] != "RUN_SECONDS" for variable in each["env"])
-        for each in pod["spec"]["initContainers"]
-    )
-
-
 def with_changes(pod: Json, changes: list[Json]) -> Json:
     pod = copy.deepcopy(pod)
     containers = {c["name"]: c for c in pod["spec"]["initContainers"] + pod["spec"]["containers"]}
@@ -280,14 +292,14 @@ def compare_in_turn(cluster: Cluster, seeds: range, pods: int) -> Tally:
     total = Tally()
     with Kubelet(cluster, name=f"worker-{seeds.start}", start=False) as kubelet:
         for seed in seeds:
-            case, tally = random_case(seed), Tally()
+            case, tally = random_case(seed, kubelet.minor), Tally()
             kubelet.reset(case.machine, case.config)
             with Agent(kubelet, "--detail-listen", "off"):
                 time.sleep(HOUSEKEEPING_SECONDS)
                 try:
                     Run(kubelet, case, seed, tally).play(pods)
-                except TimeoutError as error:
-                    tally.disagreements.append(f"seed {seed}: {error}")
+                except (TimeoutError, ChildProcessError, RpcError) as error:
+                    tally.disagreements.append(f"seed {seed}: {error}\n{kubelet.process.tail()}")
             print(f"seed {seed} ({case}): {tally}", *tally.disagreements, sep="\n", file=sys.stderr)
             total += tally
     return total
@@ -303,7 +315,7 @@ def compare_on(cluster: Cluster, seeds: range, pods: int, kubelets: int) -> Tall
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--machines", type=int, default=80, help=f"{PODS_PER_MACHINE} pods each")
+    parser.add_argument("--machines", type=int, default=28, help=f"{PODS_PER_MACHINE} pods each")
     parser.add_argument("--kubelets", type=int, default=4, help="how many run at once")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.machines)

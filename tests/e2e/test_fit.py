@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 import yaml
 
-from fit_differential import compare_on
 from lab import (
     Agent,
     Cluster,
@@ -194,11 +193,3 @@ def test_memory_over_two_zones_makes_the_kubelet_refuse_a_small_pod_and_fit_says
     assert (status, kubelet.admit(small)) == (1, UNALIGNED)
     assert f"refused with {UNALIGNED}" in page
     assert "memory that spans node-0 and node-1 binds them into a group" in page
-
-
-def test_fit_and_the_kubelet_agree_on_random_pods(cluster: Cluster) -> None:
-    tally = compare_on(cluster, seeds=range(4, 13), pods=12, kubelets=3)
-
-    assert tally.disagreements == []
-    assert tally.agreed["admitted"] >= 20
-    assert tally.agreed.total() - tally.agreed["admitted"] >= 20

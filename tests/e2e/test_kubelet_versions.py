@@ -1,0 +1,117 @@
+"""Where kubelets differ. Each test holds on every version, and CI runs them on two."""
+
+import json
+from collections.abc import Iterator
+
+import pytest
+
+from fit_differential import compare_on
+from lab import (
+    Agent,
+    Cluster,
+    Json,
+    Kubelet,
+    attributes,
+    container,
+    guaranteed,
+    numawatch,
+    pod,
+    wait_equal,
+    wait_until,
+)
+from lab.oracle import fingerprint
+
+UNALIGNED = "TopologyAffinityError"
+WIDER_THAN_A_ZONE = container("app", {"cpu": 9, "memory": "1Gi"})
+
+
+def verdicts(kubelet: Kubelet, manifest: Json) -> tuple[str | None, str | None]:
+    """What `fit` predicts, and what the kubelet then does: a reason, or None to admit."""
+    flags = (*kubelet.flags, "--kubeconfig", kubelet.cluster.kubeconfig, "-o", "json")
+    done = numawatch("fit", "-", *flags, stdin=json.dumps(manifest), check=False)
+    assert done.returncode in (0, 1), done.stdout + done.stderr
+    return json.loads(done.stdout)["reason"], kubelet.admit(manifest)
+
+
+@pytest.fixture(scope="class")
+def shared_kubelet(shared_cluster: Cluster) -> Iterator[Kubelet]:
+    shared_cluster.reset()
+    shared_cluster.install_crd()
+    shared_cluster.install_rbac()
+    with Kubelet(shared_cluster) as kubelet, Agent(kubelet):
+        yield kubelet
+
+
+@pytest.fixture
+def node(shared_kubelet: Kubelet) -> Kubelet:
+    shared_kubelet.clear()
+    return shared_kubelet
+
+
+class TestWithDefaultGates:
+    def test_empty_pod_level_resources_make_a_pod_best_effort_from_1_34(self, node):
+        expected = None if node.minor >= 34 else UNALIGNED
+
+        assert verdicts(node, pod("empty", WIDER_THAN_A_ZONE, spec={"resources": {}})) == (
+            expected,
+            expected,
+        )
+
+    def test_the_fingerprint_goes_by_the_class_in_the_status(self, node):
+        empty = guaranteed("empty")
+        empty["spec"]["resources"] = {}
+
+        node.run(empty, guaranteed("pinned"))
+
+        counted = [p["metadata"] for p in node.pods() if p["status"]["qosClass"] == "Guaranteed"]
+        assert len(counted) == (1 if node.minor >= 34 else 2)
+        wait_equal(
+            lambda: attributes(node.nrt() or {}).get("nodeTopologyPodsFingerprint"),
+            fingerprint((each["namespace"], each["name"]) for each in counted),
+        )
+
+    def test_pod_level_limits_keep_the_managers_away_only_from_1_34(self, node):
+        limits = {"resources": {"limits": {"cpu": 9, "memory": "1Gi"}}}
+        expected = None if node.minor >= 34 else UNALIGNED
+
+        assert verdicts(node, pod("whole", WIDER_THAN_A_ZONE, spec=limits)) == (expected, expected)
+
+    def test_a_pod_labelled_for_windows_is_refused(self, node):
+        labelled = pod("windows", metadata={"labels": {"kubernetes.io/os": "windows"}})
+
+        assert verdicts(node, labelled) == ("PodOSSelectorNodeLabelDoesNotMatch",) * 2
+
+    def test_strict_groups_need_the_runtimes_support_from_1_33(self, node):
+        strict = pod("strict", spec={"securityContext": {"supplementalGroupsPolicy": "Strict"}})
+        expected = "SupplementalGroupsPolicyNotSupported" if node.minor >= 33 else None
+
+        assert verdicts(node, strict) == (expected, expected)
+
+    def test_an_app_armor_profile_needs_app_armor(self, node):
+        key = "container.apparmor.security.beta.kubernetes.io/app"
+
+        def annotated(name: str, profile: str) -> Json:
+            return pod(name, metadata={"annotations": {key: profile}})
+
+        assert verdicts(node, annotated("confined", "runtime/default")) == ("AppArmor",) * 2
+        assert verdicts(node, annotated("free", "unconfined")) == (None, None)
+
+
+def test_a_resize_that_is_not_granted_is_not_charged(start_kubelet):
+    """From 1.33."""
+    kubelet = start_kubelet(config={"featureGates": {"InPlacePodVerticalScaling": True}})
+    kubelet.run(guaranteed("db", cpu=2))
+
+    kubelet.resize("db", "app", {"requests": {"cpu": 14}, "limits": {"cpu": 14}})
+    assert wait_until(lambda: kubelet.pending_resize("db")) == "Infeasible"
+
+    assert verdicts(kubelet, pod("web", container(requests={"cpu": 13}))) == (None, None)
+    assert verdicts(kubelet, pod("more", container(requests={"cpu": 1}))) == ("OutOfcpu",) * 2
+
+
+def test_fit_and_the_kubelet_agree_on_random_pods(cluster: Cluster) -> None:
+    tally = compare_on(cluster, seeds=range(4, 13), pods=12, kubelets=3)
+
+    assert tally.disagreements == []
+    assert tally.agreed["admitted"] >= 20
+    assert tally.agreed.total() - tally.agreed["admitted"] >= 20
