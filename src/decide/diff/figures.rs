@@ -1,10 +1,11 @@
 //! Why one zone's figures differ. Pods are blamed only where counting as the peers do gives the published figure.
 
-use super::pods::{self, Pods};
+use super::pods;
 use super::{Difference, differ};
 use crate::base::units::{self, CPU, NodeId, is_memory};
 use crate::decide::ledger::{Holder, Ledger, Standing};
 use crate::decide::nrt;
+use crate::decide::nrt::PodSet;
 use crate::model::kubelet::Resources;
 use crate::model::nrt::Counts;
 use crate::model::snapshot::Snapshot;
@@ -15,7 +16,7 @@ pub(super) struct Account<'a> {
     pub snapshot: &'a Snapshot,
     pub ledger: &'a Ledger,
     pub options: &'a nrt::Options,
-    pub unseen: Pods<'a>,
+    pub unseen: PodSet<'a>,
     pub zone: NodeId,
 }
 

@@ -1,24 +1,20 @@
-//! Which pods a published fingerprint stands for. A hash cannot be read back, so likely sets are tried against it.
-
-use std::collections::BTreeSet;
+//! How the pods behind another exporter's fingerprint differ from ours.
 
 use crate::base::text;
 use crate::decide::ledger::{Ledger, Standing};
-use crate::decide::nrt::fingerprint;
+use crate::decide::nrt::{PodSearch, PodSet};
 use crate::model::kubelet::{ListedPod, PodName};
 use crate::model::nrt::{FingerprintMethod, Nrt};
 use crate::model::snapshot::Snapshot;
 
-pub(super) type Pods<'a> = BTreeSet<&'a PodName>;
-
 pub(super) struct PodSets<'a> {
     ledger: &'a Ledger,
-    ours: Pods<'a>,
+    ours: PodSet<'a>,
     /// Those that an exporter would take now, if it went by the kubelet's `List` alone.
-    listed: Pods<'a>,
+    listed: PodSet<'a>,
     has_fingerprint: bool,
     /// `None` if no likely set has the published fingerprint.
-    theirs: Option<Pods<'a>>,
+    theirs: Option<PodSet<'a>>,
 }
 
 impl<'a> PodSets<'a> {
@@ -30,16 +26,23 @@ impl<'a> PodSets<'a> {
         published: &Nrt,
     ) -> Self {
         let taken = snapshot.listed.iter().filter(|listed| method == FingerprintMethod::All || is_on_a_zone(listed));
-        let (ours, listed): (Pods<'a>, Pods<'a>) = (ours.iter().collect(), taken.map(|listed| &listed.pod).collect());
-        let theirs = published.fingerprint().and_then(|value| {
-            let mut likely = [&ours, &listed].into_iter().flat_map(|all| likely_subsets(all, ledger));
-            likely.find(|pods| fingerprint::of(pods.iter().copied()) == value)
-        });
+        let (ours, listed): (PodSet<'a>, PodSet<'a>) =
+            (ours.iter().collect(), taken.map(|listed| &listed.pod).collect());
+        let created = ledger
+            .holders
+            .iter()
+            .filter_map(|holder| Some((holder.pod(), holder.object.as_ref()?.metadata.creation_timestamp?)));
+        let search = PodSearch {
+            likely: vec![ours.clone(), listed.clone()],
+            created: created.collect(),
+            suspects: &ours | &listed,
+        };
+        let theirs = published.fingerprint().and_then(|value| search.find(value));
         Self { ledger, ours, listed, has_fingerprint: published.fingerprint().is_some(), theirs }
     }
 
     /// The listed pods that the published object is known to leave out.
-    pub(super) fn unseen(&self) -> Pods<'a> {
+    pub(super) fn unseen(&self) -> PodSet<'a> {
         self.theirs.as_ref().map(|theirs| &self.listed - theirs).unwrap_or_default()
     }
 
@@ -75,25 +78,4 @@ fn is_on_a_zone(listed: &ListedPod) -> bool {
     listed.containers.iter().map(|container| &container.resources).any(|held| {
         !held.cpus.is_empty() || !held.memory.is_empty() || held.each_device().any(|(_, _, nodes)| !nodes.is_empty())
     })
-}
-
-/// All of them; all but one pod or one namespace; and each set that the node had on its way here.
-fn likely_subsets<'a>(all: &Pods<'a>, ledger: &Ledger) -> impl Iterator<Item = Pods<'a>> {
-    let without =
-        |is_left_out: &dyn Fn(&PodName) -> bool| all.iter().copied().filter(|pod| !is_left_out(pod)).collect();
-    let namespaces: BTreeSet<&String> = all.iter().map(|pod| &pod.namespace).collect();
-    let created = ledger
-        .holders
-        .iter()
-        .filter_map(|holder| Some((holder.object.as_ref()?.metadata.creation_timestamp?, holder.pod())));
-    let oldest_first = Vec::from_iter(BTreeSet::from_iter(created));
-    let earlier = (0..oldest_first.len()).map(move |count| {
-        let newer: BTreeSet<&PodName> = oldest_first[count..].iter().map(|(_, pod)| *pod).collect();
-        without(&|pod| newer.contains(pod))
-    });
-    [all.clone(), Pods::new()]
-        .into_iter()
-        .chain(all.iter().map(move |one| without(&|pod| pod == *one)))
-        .chain(namespaces.into_iter().map(move |namespace| without(&|pod| pod.namespace == *namespace)))
-        .chain(earlier)
 }

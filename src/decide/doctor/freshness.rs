@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::cluster::NodeFacts;
-use super::pod_set::{self, PodSet};
+use super::pod_set;
 use super::{Finding, InformerMode, PodFacts, SchedulerCache};
 use crate::base::text::{self, some_of};
+use crate::decide::nrt::PodSet;
 use crate::model::cluster::Phase;
 
 /// The first minor version whose kubelet leaves finished pods out of `List`.

@@ -35,8 +35,14 @@ pub(crate) fn scheduler_counts(pod: &Pod, is_published: &impl Fn(&str) -> bool) 
 }
 
 pub(crate) fn of<'a>(pods: impl IntoIterator<Item = &'a PodName>) -> String {
-    let mut hashes: Vec<u64> =
-        pods.into_iter().map(|pod| xxh64(pod.name.as_bytes(), xxh64(pod.namespace.as_bytes(), 0))).collect();
+    of_hashes(pods.into_iter().map(of_one).collect())
+}
+
+pub(super) fn of_one(pod: &PodName) -> u64 {
+    xxh64(pod.name.as_bytes(), xxh64(pod.namespace.as_bytes(), 0))
+}
+
+pub(super) fn of_hashes(mut hashes: Vec<u64>) -> String {
     hashes.sort_unstable();
     let mut whole = Xxh64::new(0);
     hashes.iter().for_each(|hash| whole.update(&hash.to_le_bytes()));
