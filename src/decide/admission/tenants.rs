@@ -62,7 +62,10 @@ impl Kubelet {
             self.view = View::WithPods;
         }
         Arc::make_mut(&mut self.totals).knows_pods = true;
-        for pod in pods.into_iter().filter(|pod| !pod.is_finished()) {
+        for pod in pods {
+            if !self.is_charged(pod) {
+                continue;
+            }
             let charge = rules::charge(pod.granted_requests(self.rules()));
             let totals = Arc::make_mut(&mut self.totals);
             totals.add(&charge);
@@ -169,11 +172,15 @@ impl Kubelet {
 
     /// Like [`Self::release`], for any pod that [`Self::add_pods`] was given.
     pub(crate) fn remove_pod(&mut self, pod: &Pod) -> Result<(), Unknown> {
-        if !self.counts(pod.kubelet_uid()) && !pod.is_finished() && self.totals.knows_pods {
+        if !self.counts(pod.kubelet_uid()) && self.is_charged(pod) && self.totals.knows_pods {
             let charge = rules::charge(pod.granted_requests(self.rules()));
             Arc::make_mut(&mut self.totals).subtract(&charge);
         }
         self.release(pod.kubelet_uid())
+    }
+
+    fn is_charged(&self, pod: &Pod) -> bool {
+        !pod.is_finished() && (!pod.is_about_to_fail() || self.counts(pod.kubelet_uid()))
     }
 
     fn position(&self, uid: &str) -> Option<usize> {

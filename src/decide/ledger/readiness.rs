@@ -50,10 +50,15 @@ pub(crate) fn readiness(snapshot: &Snapshot, ledger: &Ledger, trust: Trust<'_>) 
     }
 }
 
-/// The socket answers before the managers start, and no device plugin can register until they have.
-/// Only a static CPU or memory manager shows this.
+/// The socket answers before the managers start, and no device plugin can register until they have. A static CPU or
+/// memory manager shows this by offering nothing. With both off, only a listed pod shows that it is over.
 pub(crate) fn managers_are_starting(snapshot: &Snapshot) -> bool {
-    missing_offer(snapshot, Trust::Proven).is_some()
+    let awaits_pods = || snapshot.pods.iter().flatten().any(|pod| must_be_listed(snapshot, pod));
+    missing_offer(snapshot, Trust::Proven).is_some() || may_be_starting(snapshot) && awaits_pods()
+}
+
+fn may_be_starting(snapshot: &Snapshot) -> bool {
+    snapshot.listed.is_empty() && !snapshot.pins_cpus() && !snapshot.pins_memory()
 }
 
 fn missing_offer(snapshot: &Snapshot, trust: Trust<'_>) -> Option<String> {
@@ -62,7 +67,8 @@ fn missing_offer(snapshot: &Snapshot, trust: Trust<'_>) -> Option<String> {
         Trust::Proven => (Duration::MAX, None),
         Trust::Unproven { connected_for, last_good } => (connected_for, last_good),
     };
-    let before = last_good.filter(|_| connected_for < PLUGIN_PATIENCE).map(|snapshot| &snapshot.allocatable);
+    let patience = if may_be_starting(snapshot) { START_PATIENCE } else { PLUGIN_PATIENCE };
+    let before = last_good.filter(|_| connected_for < patience).map(|snapshot| &snapshot.allocatable);
     // A checkpoint says outright whether its manager is on; without one, what was offered before is the only hint.
     let hint = before.filter(|_| snapshot.checkpoints.is_none());
     let all_reserved = snapshot.kubelet_config.as_ref().is_some_and(|config| {
@@ -78,8 +84,7 @@ fn missing_offer(snapshot: &Snapshot, trust: Trust<'_>) -> Option<String> {
         return Some("memory".into());
     }
     let registered = snapshot.checkpoints.iter().flat_map(|checkpoints| &checkpoints.registered_devices);
-    let registered =
-        registered.filter(|(_, ids)| !ids.is_empty() && connected_for < PLUGIN_PATIENCE).map(|(name, _)| name);
+    let registered = registered.filter(|(_, ids)| !ids.is_empty() && connected_for < patience).map(|(name, _)| name);
     let mut expected = registered.chain(before.into_iter().flat_map(|before| before.devices.keys()));
     expected.find(|name| !offered.devices.contains_key(*name)).cloned()
 }

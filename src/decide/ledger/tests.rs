@@ -8,7 +8,8 @@ use serde_json::json;
 
 use super::*;
 use crate::base::units::{CPU, MEMORY, NodeId};
-use crate::model::cluster::{Phase, Pod};
+use crate::model::cluster::{Container, Phase, Pod};
+use crate::model::kubelet::Manager;
 use crate::model::kubelet::NotReady;
 use crate::model::snapshot::Snapshot;
 use crate::testing::*;
@@ -168,6 +169,131 @@ fn a_device_on_two_nodes_is_used_up_in_both() {
 #[test]
 fn a_block_over_two_nodes_is_charged_once() {
     assert_eq!(available(&base_node().running("big", memory(10 * GI, &[0, 1])), MEMORY), [0, 6 * GI]);
+}
+
+/// Blocks of 10Gi and then 4Gi were put on both zones, and the second has ended.
+fn after_a_block_in_a_group_has_ended(tallies: [u64; 2], is_freed: bool) -> Snapshot {
+    let node = base_node().running("big", memory(10 * GI, &[0, 1]));
+    let mut node = if is_freed { node } else { node.checkpointing("uid-gone", &[("app", memory(4 * GI, &[0, 1]))]) };
+    Arc::make_mut(node.checkpoints.as_mut().unwrap()).memory_held =
+        parsed(json!({"0": {MEMORY: tallies[0] * GI}, "1": {MEMORY: tallies[1] * GI}}));
+    node
+}
+
+#[test]
+fn a_dead_block_is_credited_to_the_lowest_zone_and_the_kubelets_doing_so_changes_nothing() {
+    let [before, after] =
+        [after_a_block_in_a_group_has_ended([8, 6], false), after_a_block_in_a_group_has_ended([4, 6], true)];
+    assert_eq!(available(&before, MEMORY), [4 * GI, 2 * GI]);
+    assert_eq!(Ledger::of(&before).manager_state(&before), Ledger::of(&after).manager_state(&after));
+    let shares = Ledger::of(&after).memory_shares(&memory(10 * GI, &[0, 1]).memory[0]);
+    assert_eq!(Vec::from_iter(shares.into_values()), [4 * GI, 6 * GI]);
+}
+
+#[test]
+fn a_pod_that_is_not_counted_is_taken_out_of_the_tallies_too() {
+    let ledger = Ledger::counting(&after_a_block_in_a_group_has_ended([8, 6], false), |_| false);
+    assert!(ledger.zones.iter().all(|zone| zone.memory[MEMORY].available == 8 * GI));
+}
+
+#[test]
+fn tallies_that_do_not_cover_the_blocks_are_not_used() {
+    assert_eq!(available(&after_a_block_in_a_group_has_ended([4, 2], true), MEMORY), [0, 6 * GI]);
+}
+
+#[test]
+fn the_state_stays_the_same_while_the_figures_do() {
+    let state = |node: Snapshot| Ledger::of(&node).manager_state(&node).encode();
+    let app = ("app", cpus("4-5").with_memory(MEMORY, GI, &[1]));
+    let node = base_node().running("db", app.1.clone());
+    let with_spent_init_block = node.clone().checkpointing("uid-db", &[("init", memory(0, &[1])), app]);
+    let with_dead_entry = node.clone().checkpointing("uid-gone", &[("app", cpus("1"))]);
+    let others = [with_spent_init_block, with_dead_entry, node.clone().running("web", nothing())];
+    assert_eq!(others.map(state), [(); 3].map(|()| state(node.clone())));
+}
+
+#[test]
+fn the_state_names_no_pod_or_device_and_says_only_so_when_it_is_too_large() {
+    let state = |node: &Snapshot| Ledger::of(node).manager_state(node);
+    let mut named = pod_object("shop/secret", json!({}));
+    named.metadata.uid = "6f1c".into();
+    let node = base_node()
+        .offering_device(GPU, "secret", &[0])
+        .listing("shop/secret", &[("secret", gpu("secret", &[0]))])
+        .with_object(named);
+    let mut state = state(&node);
+    assert!(state.encode().contains("6f1c") && !state.encode().contains("secret") && !state.encode().contains("shop"));
+    state.pods = vec![state.pods[0].clone(); 5000];
+    assert_eq!(state.encode(), r#"{"version":1,"tooLarge":true}"#);
+}
+
+/// The app has CPU 4, 1Gi and one of three GPUs. Its init container asks for 2 CPUs, 3Gi and two GPUs.
+fn with_a_damaged_checkpoint(manager: Manager, phase: Phase) -> Snapshot {
+    let mut object = in_phase(pod_object("du", json!({"cpu": 1, "memory": "1Gi", GPU: 1})), phase);
+    object.spec.init_containers = pod_object("du", json!({"cpu": 2, "memory": "3Gi", GPU: 2})).spec.containers;
+    object.spec.init_containers[0].name = "init".into();
+    let node = ["a", "b", "c"].iter().fold(base_node(), |node, id| node.offering_device(GPU, id, &[1]));
+    let mut node = node
+        .listing("du", &[("app", cpus("4").with_memory(MEMORY, GI, &[1]).with_device(GPU, "a", &[1]))])
+        .with_object(object);
+    Arc::make_mut(node.checkpoints.as_mut().unwrap()).damaged.insert(manager, "a file is torn".into());
+    node
+}
+
+#[test]
+fn what_a_damaged_checkpoint_may_hide_is_withheld_wherever_it_could_be() {
+    let mut node = with_a_damaged_checkpoint(Manager::Cpu, Phase::Running);
+    assert_eq!((available(&node, CPU), available(&node, GPU)), (vec![3, 1], vec![2]));
+    assert_eq!(Ledger::of(&node).findings, [Discrepancy::DamagedCheckpoint("a file is torn".into())].into());
+    node.kubelet_config = None;
+    assert_eq!(available(&node, CPU), [1, 1], "only single-numa-node ties them to the app's zone");
+    assert_eq!(available(&with_a_damaged_checkpoint(Manager::Devices, Phase::Running), GPU), [1]);
+    let memory = [Phase::Pending, Phase::Running]
+        .map(|phase| available(&with_a_damaged_checkpoint(Manager::Memory, phase), MEMORY));
+    assert_eq!(memory, [[5 * GI, 4 * GI], [8 * GI, 7 * GI]]);
+}
+
+#[test]
+fn a_pod_is_not_counted_until_its_last_init_container_has_its_cpus() {
+    let mut pending = in_phase(pod_object("new", json!({"cpu": "500m", "memory": "1Gi"})), Phase::Pending);
+    let init = pod_object("new", json!({"cpu": 1, "memory": "1Gi"})).spec.containers.remove(0);
+    pending.spec.init_containers = ["a", "b"].map(|name| Container { name: name.into(), ..init.clone() }).into();
+    let mut node = base_node().listing("new", &[("app", nothing())]).with_object(pending);
+    node.allocatable.memory.clear();
+    Arc::make_mut(node.checkpoints.as_mut().unwrap()).memory_policy = Some("None".into());
+    let entries = [("a", cpus("1")), ("b", cpus("1"))];
+    assert_eq!(
+        [1, 2].map(|given| available(&node.clone().checkpointing("uid-new", &entries[..given]), CPU)),
+        [[3, 4], [2, 4]]
+    );
+}
+
+#[test]
+fn a_start_time_alone_does_not_make_a_pod_admitted() {
+    let mut refused = in_phase(pod_object("new", json!({"cpu": 2, "memory": "1Gi"})), Phase::Pending);
+    refused.status.start_time = Some(Default::default());
+    let node = base_node().with_object(refused.clone());
+    assert_eq!(verdict(&node, just_connected(None)), Ok(()));
+    assert_eq!(available(&node.listing("new", &[("app", cpus("4-5"))]), CPU), [3, 4]);
+    refused.status.container_statuses.push(Default::default());
+    assert_eq!(
+        verdict(&base_node().with_object(refused), just_connected(None)),
+        Err(NotReady::PodMissing(pod_name("new")))
+    );
+}
+
+#[test]
+fn with_both_managers_off_the_plugins_time_begins_when_a_pod_is_listed() {
+    let bare = Snapshot { allocatable: nothing(), kubelet_config: Some(Arc::default()), ..base_node() };
+    let running = bare.clone().running("a", nothing());
+    assert!(managers_are_starting(&Snapshot { listed: Vec::new(), ..running.clone() }));
+    assert!(!managers_are_starting(&running) && !managers_are_starting(&bare));
+    // On a node with no pod nothing tells, so they get longer.
+    let before = bare.clone().offering_device(GPU, "a", &[0]);
+    let after = |node, seconds| {
+        verdict(node, Trust::Unproven { connected_for: Duration::from_secs(seconds), last_good: Some(&before) }).is_ok()
+    };
+    assert_eq!([after(&running, 5), after(&bare, 5), after(&bare, 15)], [true, false, true]);
 }
 
 fn with_hugepages(pages: u64) -> Snapshot {

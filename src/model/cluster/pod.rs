@@ -168,9 +168,16 @@ impl Pod {
         self.metadata.deletion_timestamp.is_some()
     }
 
-    /// Whether the kubelet has reported on the pod, which it does only after judging it.
+    /// Whether the kubelet has reported its verdict on the pod. A start time alone does not tell which it was.
     pub(crate) fn is_acknowledged(&self) -> bool {
-        self.status.start_time.is_some() || self.status.phase != Phase::Pending
+        self.status.phase != Phase::Pending || !self.status.container_statuses.is_empty()
+    }
+
+    /// A kubelet that has just started holds back a refusal's phase and reason for some seconds, and reports only this.
+    ///
+    /// `mergePodStatus` in `pkg/kubelet/status/status_manager.go`, 1.32 to 1.36.
+    pub(crate) fn is_about_to_fail(&self) -> bool {
+        self.status.start_time.is_some() && !self.is_acknowledged()
     }
 
     /// Whether the kubelet has taken the pod on, and it has not ended.
