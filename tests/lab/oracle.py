@@ -78,6 +78,13 @@ class Holdings:
         memory = kubelet.checkpoint(MEMORY_CHECKPOINT)
         self._memory_totals = memory["machineState"]
         self._memory = of_live_pods(memory)
+        self._dead_blocks = [
+            block
+            for uid, containers in memory.get("entries", {}).items()
+            for blocks in containers.values()
+            for block in blocks
+            if uid not in live
+        ]
         self._cpus = of_live_pods(kubelet.checkpoint(CPU_CHECKPOINT))
         self._devices = []
         if kubelet.plugins:
@@ -115,19 +122,19 @@ class Holdings:
         return int(self._memory_totals[str(zone)]["memoryMap"][kind]["allocatable"])
 
     def _free(self, zone: int, kind: str) -> int:
-        """Blocks that span zones fill them in ascending order."""
-        blocks = [
-            block
-            for pod in self._memory.values()
-            for container in pod.values()
-            for block in container
-            if block["type"] == kind and zone in block["numaAffinity"]
-        ]
-        lower = {other for block in blocks for other in block["numaAffinity"] if other < zone}
-        spilled = sum(block["size"] for block in blocks) - sum(
-            self._offered(other, kind) for other in lower
-        )
-        return max(0, self._offered(zone, kind) - max(0, int(spilled)))
+        """The manager's own tally, once it has freed dead pods' blocks at the next admission.
+
+        It gives each back to the lowest of its zones that has anything reserved.
+        """
+        tables = {int(id): state["memoryMap"] for id, state in self._memory_totals.items()}
+        reserved = {id: table[kind]["reserved"] for id, table in tables.items() if kind in table}
+        for block in (block for block in self._dead_blocks if block["type"] == kind):
+            owed = block["size"]
+            for other in block["numaAffinity"]:
+                back = min(owed, reserved[other])
+                reserved[other] -= back
+                owed -= back
+        return self._offered(zone, kind) - int(reserved[zone])
 
 
 def _kubelet_uid(pod: Json) -> str:
