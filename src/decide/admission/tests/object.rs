@@ -5,6 +5,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::decide::nrt;
 use crate::model::cluster::{Phase, Pod};
+use crate::model::managers::ManagerState;
 use crate::model::nrt::{Nrt, names};
 use crate::testing::seeded;
 
@@ -242,6 +243,14 @@ fn a_newer_damaged_or_oversized_state_makes_the_node_unknown() {
         let Verdict::Unknown(unknown) = kubelet.judge(&pod(1, "1Gi"), &Budget::default()) else { panic!("{to}") };
         assert!(unknown.to_string().contains(why) && !kubelet.is_exact(), "{unknown}");
     }
+}
+
+#[test]
+fn the_manuals_example_has_the_format_that_is_written() {
+    let manual = include_str!("../../../../docs/object.md");
+    let example = manual.split("```").find_map(|block| block.strip_prefix("json")).unwrap();
+    let written = ManagerState::decode(example).unwrap().encode();
+    assert_eq!(written.parse::<Value>().unwrap(), example.parse::<Value>().unwrap());
 }
 
 proptest! {
