@@ -43,6 +43,7 @@ impl Desired {
         }
         object.metadata.owner_references.extend(owner);
         object.metadata.annotations.insert(DIGEST.into(), digest(&object));
+        object.metadata.annotations.insert(names::AGENT_VERSION.into(), env!("CARGO_PKG_VERSION").into());
         Self { object, keeps_timing }
     }
 
@@ -54,7 +55,7 @@ impl Desired {
     /// Labels, other people's annotations and the timing's values make no difference.
     pub(super) fn is_stored_as(&self, stored: &Nrt) -> bool {
         let (ours, theirs) = (&self.object.metadata, &stored.metadata);
-        [DIGEST, names::FINGERPRINT_ANNOTATION]
+        [DIGEST, names::AGENT_VERSION, names::FINGERPRINT_ANNOTATION]
             .iter()
             .all(|key| ours.annotations.get(*key) == theirs.annotations.get(*key))
             && TIMING.iter().all(|key| theirs.annotations.contains_key(*key) == self.keeps_timing)
@@ -129,7 +130,10 @@ pub(super) mod tests {
         let stored = patched(peers, desired.patch(WAKE, None));
 
         assert!(desired.is_stored_as(&stored) && is_agents_work(&stored));
-        assert_eq!(Vec::from_iter(stored.metadata.annotations.keys()), [DIGEST, "team", names::FINGERPRINT_ANNOTATION]);
+        assert_eq!(
+            Vec::from_iter(stored.metadata.annotations.keys()),
+            [DIGEST, names::AGENT_VERSION, "team", names::FINGERPRINT_ANNOTATION]
+        );
     }
 
     #[test]

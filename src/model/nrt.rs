@@ -27,6 +27,7 @@ pub(crate) mod names {
     pub(crate) const ZONE_PLACEMENT: &str = "topology.node.k8s.io/numaplacement-vector";
     pub(crate) const ZONE_KERNEL_ID: &str = "kernelNodeId";
     pub(crate) const FINGERPRINT_ANNOTATION: &str = "topology.node.k8s.io/fingerprint";
+    pub(crate) const AGENT_VERSION: &str = "numawatch.io/version";
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
