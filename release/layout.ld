@@ -12,6 +12,9 @@ SECTIONS {
         *(.text.*9numawatch3cli3fit* .text.*9numawatch3cli6report* .text.*9numawatch3cli4scan*)
         *(.text.*9numawatch3cli5table* .text.*9numawatch3cli3top*)
         *(.text.*9numawatch8extender* .text.*9numawatch6decide5fleet*)
+        *(.text.*9numawatch3cli6source* .text.*9numawatch3cli6survey* .text.*9numawatch3cli7version*)
+        *(.text.*9numawatch6decide3fit* .text.*9numawatch7sources7cluster5nodes* .text.*9numawatch7sources4node10agent_link*)
+        *(.text.*9numawatch7sources4node5local* .text.*9numawatch7sources4node6remote* .text.*9numawatch7sources4node6locate*)
         *(.text.*13clap_complete* .text.*11tungstenite*)
         /* Parts of the agent that are off by default. */
         *(.text.*9numawatch7sources4host6cgroup* .text.*9numawatch5model7cgroups*)

@@ -17,8 +17,21 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
 /// Bytes to one decimal, such as `15.7Gi`. It rounds down, so what it calls free does fit.
 pub(crate) fn bytes(count: u64) -> String {
     let step = count.max(1).ilog(1024);
-    let tenths = u128::from(count) * 10 / 1024u128.pow(step);
-    let suffix = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"][step as usize];
+    to_one_decimal(count, 1024u64.pow(step), ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"][step as usize])
+}
+
+/// A rate of CPU use, such as `250m` or `1.5`.
+pub(crate) fn cores(nanocores: u64) -> String {
+    const CORE: u64 = 1_000_000_000;
+    if nanocores == 0 || nanocores >= CORE {
+        to_one_decimal(nanocores, CORE, "")
+    } else {
+        to_one_decimal(nanocores, CORE / 1000, "m")
+    }
+}
+
+fn to_one_decimal(count: u64, unit: u64, suffix: &str) -> String {
+    let tenths = u128::from(count) * 10 / u128::from(unit);
     match tenths % 10 {
         0 => format!("{}{suffix}", tenths / 10),
         tenth => format!("{}.{tenth}{suffix}", tenths / 10),
@@ -65,6 +78,11 @@ mod tests {
     #[test]
     fn escapes_and_line_breaks_are_spelled_out() {
         assert_eq!(printable("a\x1b[2Jb\nポ\u{202E}"), "a\\u{1b}[2Jb\\nポ\\u{202e}");
+    }
+
+    #[test]
+    fn less_than_a_core_is_in_millicores() {
+        assert_eq!([0, 400_000, 250_000_000, 15_500_000_000].map(cores), ["0", "0.4m", "250m", "15.5"]);
     }
 
     #[test]

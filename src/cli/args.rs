@@ -1,10 +1,13 @@
 //! Flags that several commands share.
 
+use std::fmt;
 use std::path::PathBuf;
+
+use tokio::sync::OnceCell;
 
 use crate::decide::nrt::{self, Exclusion, PodPattern};
 use crate::model::nrt::FingerprintMethod;
-use crate::sources::cluster::Api;
+use crate::sources::cluster::{Api, Selection};
 
 /// kubectl's flags for finding a cluster.
 #[derive(Clone, Debug, clap::Args)]
@@ -21,16 +24,43 @@ pub(crate) struct ClusterArgs {
     /// Only this namespace's pods
     #[arg(long, short = 'n', value_name = "NAME")]
     pub namespace: Option<String>,
+
+    #[arg(skip)]
+    connection: Connection,
+}
+
+/// Made once, since the kubeconfig may be a pipe.
+#[derive(Clone, Default)]
+struct Connection(OnceCell<Api>);
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Connection").field(&self.0.get().map(Api::server)).finish()
+    }
 }
 
 impl ClusterArgs {
     pub(crate) async fn connect(&self) -> anyhow::Result<Api> {
-        Api::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await
+        let connect = || Api::connect(self.kubeconfig.as_deref(), self.context.as_deref());
+        self.connection.0.get_or_try_init(connect).await.cloned()
     }
 
     /// Whether the user asked for a cluster, as against one being found.
     pub(crate) fn is_explicit(&self) -> bool {
         self.kubeconfig.is_some() || self.context.is_some()
+    }
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(super) struct SelectorArgs {
+    /// Only the nodes with these labels, as in kubectl
+    #[arg(long, short = 'l', value_name = "SELECTOR", conflicts_with = "node", help_heading = None)]
+    pub selector: Option<String>,
+}
+
+impl SelectorArgs {
+    pub(super) fn selection(&self) -> Selection {
+        Selection::labelled(self.selector.as_deref())
     }
 }
 

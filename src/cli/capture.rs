@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use super::node_args::SourceArgs;
 use super::output::Format;
+use super::source::SourceArgs;
 use crate::sources::host::cgroup::Depth;
 
 #[derive(Debug, clap::Args)]

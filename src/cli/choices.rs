@@ -3,6 +3,7 @@
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
+use crate::decide::doctor::InformerMode;
 use crate::decide::fleet::Scoring;
 use crate::model::kubelet::{Scope, TopologyPolicy};
 use crate::model::nrt::FingerprintMethod;
@@ -66,6 +67,19 @@ impl ValueEnum for Scoring {
                 PossibleValue::new("pack").help("The tightest zone, which keeps others whole for larger pods")
             }
             Self::Spread => PossibleValue::new("spread").help("The emptiest zone"),
+        })
+    }
+}
+
+impl ValueEnum for InformerMode {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Shared, Self::Dedicated]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(match self {
+            Self::Shared => PossibleValue::new("Shared").help("Counts running pods alone"),
+            Self::Dedicated => PossibleValue::new("Dedicated").help("Counts finished pods too; the plugin's default"),
         })
     }
 }

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use serde::Serialize;
 
 use super::eviction_args::PolicyArgs;
-use super::node_args::SourceArgs;
 use super::output::OutputArgs;
+use super::source::SourceArgs;
 use super::table::{Cell, Table, Terminal};
 use crate::base::text;
 use crate::base::units::NodeId;

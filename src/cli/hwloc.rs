@@ -7,10 +7,11 @@ use {
     super::output,
     crate::base::text,
     crate::sources::host::machine::hwloc::{Hardware, PciDevice},
+    crate::sources::node::Saved,
     anyhow::Context,
 };
 
-use super::node_args::SourceArgs;
+use super::source::SourceArgs;
 use super::table::Table;
 use crate::model::machine::Machine;
 use crate::model::snapshot::Snapshot;
@@ -23,7 +24,7 @@ pub(super) struct HwlocArgs {
     from_xml: Option<PathBuf>,
 
     /// Also save the machine as XML, for `lstopo --input FILE`
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "node")]
     to_xml: Option<PathBuf>,
 }
 
@@ -56,8 +57,13 @@ impl Survey {
     /// Must come before anything that starts a thread: see [`Hardware::discover`].
     pub(super) fn take(args: &HwlocArgs, source: &SourceArgs) -> anyhow::Result<Self> {
         let mut imported = None;
-        let hardware = match (&args.from_xml, source.sysfs()) {
+        let sysfs = match &source.from {
+            Some(path) => Saved::sysfs_in(path),
+            None => Some(source.node.sysfs.clone()),
+        };
+        let hardware = match (&args.from_xml, sysfs) {
             (Some(file), _) => {
+                source.refuse_all("with --from-xml")?;
                 let hardware = Hardware::from_xml(file)?;
                 let stem = || file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
                 imported = Some(Snapshot {

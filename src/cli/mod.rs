@@ -13,6 +13,7 @@ mod explain;
 mod extender;
 mod fit;
 mod handover;
+mod help;
 mod hwloc;
 mod log;
 mod node_args;
@@ -21,10 +22,14 @@ mod report;
 mod scan;
 mod scan_diff;
 mod settings;
+mod source;
 mod stand_in;
+mod survey;
 mod table;
 mod top;
+mod typed;
 mod unadvertise;
+mod version;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -53,30 +58,33 @@ struct Cli {
 #[derive(clap::Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "one value is made, once")]
 enum Command {
-    /// Read this node once and print its zones
-    Scan(scan::Args),
-    /// Keep this node's NodeResourceTopology object true
-    Agent(agent::Args),
-    /// Keep a stock kube-scheduler from sending pods where the kubelet would refuse them
-    Extender(extender::Args),
-    /// Say whether the kubelet would admit a pod, where, and why not
-    Fit(fit::Args),
-    /// Write a snapshot of this node to standard output, for a bug report or for --from
-    Capture(capture::Args),
-    /// Itemise where a node's memory and CPU go
-    Explain(explain::Args),
     /// Show the zones of every node, or of one node with the pods that hold them
     Top(top::Args),
-    /// Check this node or the cluster, and say what to fix
+    /// Say whether the kubelet would admit a pod, where, and why not
+    Fit(fit::Args),
+    /// Check a node or the cluster, and say what to fix
     Doctor(doctor::Args),
+    /// Itemise where a node's memory and CPU go
+    Explain(explain::Args),
+    /// Read a node once and print its zones
+    Scan(scan::Args),
+    /// Write a snapshot of a node to standard output, for a bug report or for --from
+    Capture(capture::Args),
     /// Print the cluster's nodes, workloads and images as a ClusterWorkloadReport
     Report(report::Args),
     /// Show which reclaimed pods would be evicted now, and why; it evicts nothing
     Evict(evict::Args),
+    /// Keep this node's NodeResourceTopology object true
+    #[command(mut_arg("node_name", |flag| flag.visible_alias("node")))]
+    Agent(agent::Args),
+    /// Keep a stock kube-scheduler from sending pods where the kubelet would refuse them
+    Extender(extender::Args),
     /// Take the reclaimed resources off every Node, after the agents have stopped advertising them
     Unadvertise(unadvertise::Args),
     /// Keep a copy of the few files of the kubelet's that an agent needs; the chart runs it
     Handover(handover::Args),
+    /// Print this program's version, and the agents'
+    Version(version::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -96,6 +104,7 @@ impl Command {
             Self::Evict(args) => evict::run(args).await,
             Self::Unadvertise(args) => unadvertise::run(args).await,
             Self::Handover(args) => handover::run(args).await,
+            Self::Version(args) => version::run(args).await,
             Self::Completions { shell } => completions(shell),
         }
     }
@@ -131,7 +140,10 @@ fn parse(arguments: &[OsString]) -> anyhow::Result<Command> {
     if arguments.first().and_then(|program| Path::new(program).file_stem()).is_some_and(|name| name == "kubectl-numa") {
         definition = definition.bin_name("kubectl numa");
     }
-    let matches = settings::apply(definition, arguments)?.get_matches_from(arguments);
+    let matches = settings::apply(help::arrange(definition), arguments)?.get_matches_from(arguments);
+    if let Some((command, flags)) = matches.subcommand() {
+        typed::Typed::of(flags).refuse(typed::without_use(command), &format!("on `{command}`"))?;
+    }
     Ok(Cli::from_arg_matches(&matches)?.command)
 }
 

@@ -54,7 +54,8 @@ pub(crate) fn print(text: &str) -> anyhow::Result<()> {
 
 /// False once the reader has gone.
 pub(crate) fn print_more(text: &str) -> anyhow::Result<bool> {
-    let mut stdout = io::stdout().lock();
+    // On Windows this switches the console to escape codes.
+    let mut stdout = anstream::AutoStream::always(io::stdout().lock());
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
         other => other.map(|()| true).context("cannot write to standard output"),

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use super::args::ObjectArgs;
 use super::hwloc::{HwlocArgs, Survey};
-use super::node_args::SourceArgs;
 use super::output::OutputArgs;
 use super::scan_diff;
+use super::source::SourceArgs;
 use super::table::{Cell, Table, Terminal};
 use crate::base::text;
 use crate::base::units::{self, CPU, CpuSet};
@@ -16,6 +16,7 @@ use crate::decide::nrt;
 use crate::model::machine::Machine;
 use crate::model::nrt::{Nrt, names};
 use crate::model::snapshot::Snapshot;
+use crate::sources::node::{Breadth, Place, Use};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -36,12 +37,17 @@ pub(super) struct Args {
     hwloc: HwlocArgs,
 }
 
-pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    args.source.asks_cluster = args.diff == Some(None);
     let mut survey = Survey::take(&args.hwloc, &args.source)?;
     let (ledger, snapshot) = match survey.imported.take() {
         Some(hardware_only) => (Ledger::of(&hardware_only), hardware_only),
         None => {
-            let snapshot = args.source.snapshot().await?;
+            let place = args.source.locate(Breadth::Node).await?;
+            if matches!(place, Place::Remote(_)) {
+                survey = Survey::default();
+            }
+            let snapshot = args.source.read(&place, Use::Nothing).await?;
             (args.source.ledger(&snapshot), snapshot)
         }
     };

@@ -30,7 +30,7 @@ pub(super) async fn published(file: Option<&Path>, cluster: &ClusterArgs, node_n
     }
     let found = cluster.connect().await?.find(&paths::nrt(node_name)).await;
     found.context("cannot read the published object")?.with_context(|| {
-        format!("no NodeResourceTopology named {node_name} is published; check --node-name, and that an exporter runs")
+        format!("no NodeResourceTopology named {node_name} is published; check --node, and that an exporter runs")
     })
 }
 

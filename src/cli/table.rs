@@ -1,8 +1,10 @@
 //! Plain aligned tables in kubectl's manner, with bars and a little colour.
 
-use std::io::IsTerminal;
+use std::io::stdout;
 
+use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
+use terminal_size::{Height, Width, terminal_size_of};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::base::text;
@@ -19,16 +21,11 @@ pub(crate) struct Terminal {
 
 impl Terminal {
     pub(crate) fn detect() -> Self {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let measured = || rustix::termios::tcgetwinsize(std::io::stdout()).ok().map(|size| usize::from(size.ws_col));
+        let asked = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+        let measured = || terminal_size_of(stdout()).map(|(Width(columns), _)| columns.into());
         Self {
-            has_colour: std::io::stdout().is_terminal()
-                && variable("NO_COLOR").is_none()
-                && variable("TERM").as_deref() != Some("dumb"),
-            width: variable("COLUMNS")
-                .and_then(|columns| columns.parse().ok())
-                .or_else(measured)
-                .filter(|width| *width > 0),
+            has_colour: AutoStream::choice(&stdout()) != ColorChoice::Never,
+            width: asked.or_else(measured).filter(|width| *width > 0),
         }
     }
 
@@ -49,6 +46,12 @@ impl Terminal {
         }
         lines.iter().flat_map(|line| [indent, line, "\n"]).collect()
     }
+}
+
+/// Rows and columns, if standard output is a terminal that can be redrawn.
+pub(crate) fn screen_size() -> Option<(usize, usize)> {
+    let (Width(columns), Height(rows)) = terminal_size_of(stdout())?;
+    std::env::var_os("TERM").is_none_or(|name| name != "dumb").then_some((rows.into(), columns.into()))
 }
 
 /// A word in parts of at most `room` columns.

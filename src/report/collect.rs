@@ -145,7 +145,7 @@ async fn nodes(
     let mut nodes = source.require(kind("v1", "Node"), summarize).await?;
     if with_zones {
         let keep = |all: &mut BTreeMap<String, Topology>, object: Nrt| {
-            all.insert(object.metadata.name.clone(), Topology::new(&object));
+            all.extend(object.unreadable().is_none().then(|| (object.metadata.name.clone(), Topology::new(&object))));
         };
         let mut topologies = source.list(TOPOLOGY, keep).await?.known().unwrap_or_default();
         nodes.iter_mut().for_each(|(name, node)| node.topology = topologies.remove(name));

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::amount::Amount;
-use crate::base::units::{CPU, MEMORY, NodeId, Quantity};
-use crate::model::nrt::{self, Counts, Nrt};
+use crate::base::units::{NodeId, Quantity};
+use crate::decide::stranding::Stranding;
+use crate::model::nrt::{self, Nrt};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "PascalCase")]
@@ -38,9 +39,7 @@ struct ZoneResource {
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct Fragmentation {
     available: Amount,
-    /// The most that one zone can give one pod.
     largest_fit: Amount,
-    /// What is free in zones that have run out of CPUs or memory, and in partly used zones other than the roomiest.
     pub stranded: Amount,
 }
 
@@ -71,29 +70,17 @@ impl Zone {
 
 impl Fragmentation {
     fn new(resource: &str, zones: &[&nrt::Zone]) -> Self {
-        let is_whole = |counts: &Counts| counts.available >= counts.allocatable;
-        let (mut open, mut spent) = (Vec::new(), Vec::new());
-        for zone in zones {
-            let mut essentials = [CPU, MEMORY].into_iter().filter_map(|name| zone.counts(name));
-            let has_run_out = essentials.any(|counts| counts.available == 0 && counts.allocatable > 0);
-            if has_run_out { &mut spent } else { &mut open }.extend(zone.counts(resource));
-        }
-        open.sort_by_key(|counts| (counts.available, is_whole(counts)));
-        let roomiest = open.pop();
-        let total = |zones: &mut dyn Iterator<Item = &Counts>| {
-            Amount::of(resource, zones.map(|counts| Quantity::whole(counts.available)).sum())
-        };
-        Self {
-            available: total(&mut roomiest.iter().chain(&open).chain(&spent)),
-            largest_fit: total(&mut roomiest.iter()),
-            stranded: total(&mut open.iter().filter(|counts| !is_whole(counts)).chain(&spent)),
-        }
+        let Stranding { available, largest_fit, stranded } =
+            Stranding::of(resource, zones, |zone, name| zone.counts(name));
+        let amount = |count| Amount::of(resource, Quantity::whole(count));
+        Self { available: amount(available), largest_fit: amount(largest_fit), stranded: amount(stranded) }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::units::{CPU, MEMORY};
     use crate::decide::ledger::Ledger;
     use crate::decide::nrt::render;
     use crate::model::snapshot::Snapshot;

@@ -3,6 +3,8 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod bad_input;
+mod fit;
+mod flags;
 mod golden;
 #[cfg(feature = "hwloc")]
 mod hwloc;

@@ -12,6 +12,7 @@ from lab import (
     NRTS,
     REPOSITORY,
     RpcError,
+    attributes,
     container,
     guaranteed,
     listed_pod,
@@ -27,6 +28,7 @@ from lab.access import user_with
 from lab.faults import forbidding
 
 SCHEDULER_CONFIG = (REPOSITORY / "manifests/scheduler/config.yaml").read_text()
+FINGERPRINT = "nodeTopologyPodsFingerprint"
 READY = {"conditions": [{"type": "Ready", "status": "True"}]}
 
 
@@ -135,16 +137,19 @@ def test_a_sound_node_passes_every_check_and_a_claim_is_said_to_be_uncounted(age
         assert "not counted" in found.about("dra") and "default/trainer" in found.about("dra")
 
 
-def test_managers_that_are_off_and_a_loose_policy_come_with_their_settings(start_kubelet):
+def test_managers_that_are_off_and_a_loose_policy_come_with_their_settings(
+    start_kubelet, start_agent
+):
     off = ("cpuManagerPolicy", "memoryManagerPolicy", "reservedMemory", "topologyManagerPolicy")
     kubelet = start_kubelet(config=dict.fromkeys(off))
 
-    found = doctor(*kubelet.flags)
+    start_agent(kubelet).wait_for_nrt()
 
-    assert found.code == 0
-    assert "Set cpuManagerPolicy: static" in found.about("cpu-manager")
-    assert "Set memoryManagerPolicy: Static" in found.about("memory-manager")
-    assert "Set topologyManagerPolicy: single-numa-node" in found.about("policy")
+    assert doctor(*kubelet.flags).code == 0
+    for found in (doctor(*kubelet.flags), on_cluster(kubelet.cluster)):
+        assert "Set cpuManagerPolicy: static" in found.about("cpu-manager")
+        assert "Set memoryManagerPolicy: Static" in found.about("memory-manager")
+        assert "Set topologyManagerPolicy: single-numa-node" in found.about("policy")
 
     edited = kubelet.config_file.read_text() + "cpuManagerPolicy: static\n"
     kubelet.config_file.write_text(edited)
@@ -243,7 +248,7 @@ def test_missing_and_orphaned_objects_are_found_in_a_few_requests(ready_agent, c
     assert found.faults == {("problem", "missing"), ("problem", "orphaned")}
     assert {f["check"]: len(f["nodes"]) for f in found.findings} == {"missing": 30, "orphaned": 1}
     assert "tolerations" in found.about("missing")
-    assert len([request for request in requests if request.verb == "list"]) == 5
+    assert len([request for request in requests if request.verb == "list"]) == 4
 
     cluster.kubectl(*found.about("orphaned").split("`")[1].split()[1:])
     assert on_cluster(cluster, "-l", "pool!=new").faults == set()
@@ -291,9 +296,9 @@ def test_a_kubelet_that_lists_finished_pods_needs_the_dedicated_informer(
     app = container(limits={"cpu": 1, "memory": "1Gi"})
     cluster.api.create(pod("job", app, spec={"nodeName": scripted.name}))
     set_status(cluster.api, pod_path("job"), {"phase": "Succeeded"})
-    before = scripted.nrt()["attributes"]
+    before = attributes(scripted.nrt())[FINGERPRINT]
     scripted.set_pods([listed_pod("job", cpus=[1])])
-    wait_until(lambda: scripted.nrt()["attributes"] != before, "the pod to be hashed")
+    wait_until(lambda: attributes(scripted.nrt())[FINGERPRINT] != before, "the pod to be hashed")
 
     configure_scheduler("Shared")
     found = on_cluster(cluster)

@@ -184,9 +184,9 @@ def test_the_summary_itemises_a_node_that_is_1gi_above_its_pods(bare_cluster, se
         "not seen": 879,
     }
     for said in (
-        "Memory: 2529.0Mi, 117% of allocatable, 82% of capacity",
-        "capacity 3072.0Mi - evictionHard 100.0Mi - kubeReserved 812.0Mi = allocatable 2160.0Mi",
-        "The node is 1024.0Mi above its containers' sum",
+        "Memory: 2.4Gi, 117% of allocatable, 82% of capacity",
+        "capacity 3Gi - evictionHard 100Mi - kubeReserved 812Mi = allocatable 2.1Gi",
+        "The node is 1Gi above its containers' sum",
         "Use exceeds allocatable because it includes the host",
         "is metrics-server installed?",
         gap,

@@ -97,7 +97,7 @@ def test_the_node_its_snapshot_and_its_agent_give_the_same_bill(
     assert explain("--from", snapshot) == on_node
     assert explain(kubelet.name, *cluster) == on_node
     page = numawatch("explain", kubelet.name, *cluster).stdout
-    assert "default/db is pinned to NUMA 0, but 100.0Mi of its memory is on NUMA 1" in page
+    assert "default/db is pinned to NUMA 0, but 100Mi of its memory is on NUMA 1" in page
 
 
 def test_a_node_whose_kubelet_is_down_is_still_billed(kubelet, kernel):

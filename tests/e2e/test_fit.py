@@ -18,9 +18,10 @@ from lab import (
     numawatch,
     wait_equal,
 )
-from lab.api import NRTS
+from lab.access import user_with
 
 UNALIGNED = "TopologyAffinityError"
+NO_SUCH_NODE = 'there is no node "wroker-0"; `kubectl get nodes` lists them'
 HELM_OUTPUT = """\
 ---
 # Source: shop/templates/service.yaml
@@ -129,7 +130,6 @@ class TestOnABusyNode:
         assert status == 0
         assert re.search(r"^worker-0 +yes +1 ", page, re.MULTILINE), page
         assert re.search(r"^control +unknown .* no NRT object$", page, re.MULTILINE), page
-        assert "Not checked: what other pods request" in page
         assert fit(guaranteed("big", cpu=6), *in_cluster)[0] == 1
 
     def test_a_named_node_is_judged_on_its_agents_snapshot(
@@ -138,21 +138,22 @@ class TestOnABusyNode:
         big = guaranteed("big", cpu=6)
         assert fit(big, "--node", "worker-0", *in_cluster) == fit(big, *node.flags, *in_cluster)
 
-    def test_a_named_node_without_an_agent_is_judged_on_its_object(
-        self, node: Kubelet, in_cluster: list[str | Path]
+    def test_a_named_node_whose_agent_is_out_of_reach_is_judged_on_its_object(
+        self, node: Kubelet
     ) -> None:
-        copy = (node.nrt() or {}) | {"metadata": {"name": "elsewhere"}}
-        node.api.post(NRTS, copy)
-
-        status, page = fit(guaranteed("big", cpu=6), "--node", "elsewhere", *in_cluster)
+        kinds = ["nodes", "pods", "noderesourcetopologies"]
+        with user_with(node.cluster, ["list"], kinds) as viewer:
+            status, page = fit(
+                guaranteed("big", cpu=6), "--node", node.name, "--kubeconfig", viewer
+            )
 
         assert status == 1
-        assert "node-0 has 3 free, node-1 has 4\n" in page
+        assert "node-0 has 3 free" in page
         assert "warning: going by the node's NRT object" in page
 
     def test_a_mistyped_node_or_pod_is_an_error(self, in_cluster: list[str | Path]) -> None:
         status, message = fit(guaranteed("big"), "--node", "wroker-0", *in_cluster)
-        assert (status, message) == (2, "error: --node: there is no node wroker-0\n")
+        assert (status, message) == (2, f"error: {NO_SUCH_NODE}\n")
         done = numawatch("fit", "--pod", "shop/db", *in_cluster, check=False)
         assert (done.returncode, done.stderr) == (2, "error: --pod: there is no pod shop/db\n")
 
@@ -172,13 +173,6 @@ class TestOnABusyNode:
         status, answer = fit_as_json("--pod", "pending", *in_cluster)
         assert status == 1
         assert answer["cause"].startswith("on worker-0, container app needs 5 CPUs in one zone")
-
-    def test_a_running_pod_does_not_stand_in_its_own_way(
-        self, node: Kubelet, in_cluster: list[str | Path]
-    ) -> None:
-        status, answer = fit_as_json("--pod", "cache-0", *node.flags, *in_cluster)
-        replica = answer["workloads"][0]["nodes"][0]["replicas"][0]
-        assert (status, replica["containers"][0]["zones"]) == (0, [0])
 
 
 def test_memory_over_two_zones_makes_the_kubelet_refuse_a_small_pod_and_fit_says_why(

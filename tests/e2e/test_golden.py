@@ -34,7 +34,8 @@ def running(saved):
 @pytest.fixture(scope="module")
 def replayed():
     """A cluster with the snapshot's Node, pods and object, and a Node that has no object."""
-    snapshot = json.loads(SNAPSHOT.read_text())
+    text = SNAPSHOT.read_text()
+    snapshot = json.loads(text)
     with Cluster() as cluster:
         cluster.install_crd()
         node = snapshot["node"]
@@ -43,10 +44,12 @@ def replayed():
         cluster.api.patch(f"{NODES}/worker-0", {"spec": {"taints": None}})
         cluster.api.post(NODES, {"metadata": {"name": "worker-1"}})
         for saved in snapshot["pods"]:
-            cluster.api.create(running(saved))
+            uid = cluster.api.create(running(saved))["metadata"]["uid"]
+            text = text.replace(saved["metadata"]["uid"], uid)
             status = {"status": {"phase": "Running", "startTime": saved["status"]["startTime"]}}
             cluster.api.patch(f"{pod_path(saved['metadata']['name'])}/status", status)
-        cluster.api.apply(json.loads(numawatch("scan", "--from", SNAPSHOT, "-o", "json").stdout))
+        scanned = numawatch("scan", "--from", "-", "-o", "json", stdin=text)
+        cluster.api.apply(json.loads(scanned.stdout))
         yield cluster
 
 

@@ -238,7 +238,7 @@ def test_the_right_to_read_the_objects_is_enough(fleet, cleanup):
     publish(fleet, "b", 2)
 
     watching.wait_for(a=[1, 8], b=[2])
-    assert "warning" not in watching.process.log()
+    assert watching.process.log().count("were not checked for being current") == 1
 
 
 def test_a_busy_server_is_waited_for(fleet, cleanup):

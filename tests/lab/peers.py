@@ -221,8 +221,9 @@ class Exporter(Daemon):
         if not cluster.api.find(pod_path(POD, NAMESPACE)):
             gates = [{"conditionType": gate} for gate in self.setup.gates]
             spec = {"readinessGates": gates}
+            exporter = container() | {"command": [self.setup.command]}
             sidecar = container("shared-pool-container")
-            self.node.run(pod(POD, container(), sidecar, namespace=NAMESPACE, spec=spec))
+            self.node.run(pod(POD, exporter, sidecar, namespace=NAMESPACE, spec=spec))
         files = {"token": cluster.token(name, NAMESPACE), "namespace": NAMESPACE}
         files["ca.crt"] = cluster.authority.certificate.read_text()
         return {f"{ACCOUNT_FOLDER}/{file}": text for file, text in files.items()}

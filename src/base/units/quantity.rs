@@ -44,6 +44,11 @@ impl Quantity {
         u64::try_from(self.0.div_ceil(NANOS)).unwrap_or(u64::MAX)
     }
 
+    /// The whole units that are left once `taken` has gone, rounded down.
+    pub(crate) fn whole_units_above(self, taken: Self) -> u64 {
+        u64::try_from(self.0.saturating_sub(taken.0) / NANOS).unwrap_or(u64::MAX)
+    }
+
     /// Thousandths, rounded up as Kubernetes rounds.
     pub(crate) fn millis(self) -> u64 {
         u64::try_from(self.0.div_ceil(1_000_000)).unwrap_or(u64::MAX)

@@ -5,38 +5,38 @@ mod node;
 mod rights;
 
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anstyle::AnsiColor;
+use anyhow::{bail, ensure};
 use serde::Serialize;
 
-use super::node_args::SourceArgs;
+use super::args::SelectorArgs;
 use super::output::OutputArgs;
+use super::source::SourceArgs;
 use super::table::{Cell, Terminal};
 use crate::base::text::some_of;
 use crate::decide::doctor::{Finding, InformerMode, Status};
-
-/// A difference that does not outlast this was a write on its way.
-const SETTLING_TIME: Duration = Duration::from_secs(2);
+use crate::sources::cluster::Selection;
+use crate::sources::node::{Breadth, Place};
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("selector", |flag| flag.conflicts_with("from")))]
 #[command(after_help = "Exits with 0 if there is no problem, 1 if there is one, and 2 if it could not check.")]
 pub(super) struct Args {
     /// What to check [default: the node if there is a kubelet here, else the cluster]
     #[arg(value_enum)]
     target: Option<Target>,
 
-    /// Only the nodes with these labels, as in kubectl
-    #[arg(long, short = 'l', value_name = "SELECTOR", conflicts_with = "from")]
-    selector: Option<String>,
-
     /// The scheduler plugin's cache.informerMode [default: read from its ConfigMap]
-    #[arg(long, value_name = "MODE", value_enum, ignore_case = true)]
+    #[arg(long, value_name = "MODE", value_enum, ignore_case = true, conflicts_with = "from")]
     informer_mode: Option<InformerMode>,
 
     /// Exit with 1 on a warning too
     #[arg(long)]
     strict: bool,
+
+    #[command(flatten)]
+    nodes: SelectorArgs,
 
     #[command(flatten)]
     output: OutputArgs,
@@ -48,7 +48,7 @@ pub(super) struct Args {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 enum Target {
-    /// This node: its kubelet, our rights, and its object
+    /// One node: its kubelet, our rights, and its object
     Node,
     /// Every node's object
     Cluster,
@@ -63,11 +63,7 @@ struct Outcome {
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let target = args.target.unwrap_or_else(|| args.implied_target());
-    let mut findings = match target {
-        Target::Node => node::check(&args).await?,
-        Target::Cluster => cluster::check_all(&args).await?,
-    };
+    let (target, mut findings) = check(&args).await?;
     // The worst come last, where a terminal leaves them in view.
     findings.sort_by_key(|finding| finding.status);
     let status = findings.last().map_or(Status::Ok, |worst| worst.status);
@@ -77,12 +73,28 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(if status >= failing { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-impl Args {
-    fn implied_target(&self) -> Target {
-        let SourceArgs { from, node, cluster } = &self.source;
-        let names_cluster = cluster.is_explicit() && node.node_name.is_none();
-        let is_on_node = from.is_some() || node.names_kubelet() || node.kubelet_dir.exists() && !names_cluster;
-        if is_on_node && self.selector.is_none() { Target::Node } else { Target::Cluster }
+async fn check(args: &Args) -> anyhow::Result<(Target, Vec<Finding>)> {
+    let source = &args.source;
+    let name = source.named.as_ref().or(source.node.node_name.as_ref()).filter(|_| args.nodes.selector.is_none());
+    if args.target == Some(Target::Cluster) {
+        ensure!(source.from.is_none(), "--from holds one node, and no cluster; use it with `doctor node`");
+    }
+    let breadth = match (args.target, &args.nodes.selector) {
+        (Some(Target::Node), Some(_)) => {
+            bail!("--selector picks among the cluster's nodes; use it with `doctor cluster`")
+        }
+        (Some(Target::Node), None) => Breadth::Node,
+        (Some(Target::Cluster), _) | (None, Some(_)) => Breadth::Cluster,
+        (None, None) if source.cluster.is_explicit() => Breadth::ClusterElseNode,
+        (None, None) => Breadth::NodeElseCluster,
+    };
+    match source.locate(breadth).await? {
+        Place::Cluster(api) => {
+            source.refuse_overrides()?;
+            let selection = name.cloned().map_or_else(|| args.nodes.selection(), Selection::Named);
+            Ok((Target::Cluster, cluster::check(&api, &selection, args, None).await?))
+        }
+        place => Ok((Target::Node, node::check(args, &place).await?)),
     }
 }
 

@@ -1,67 +1,81 @@
 //! Reads what `doctor node` judges. A source that fails is a finding, and the others are still tried.
 
-use anyhow::ensure;
+use std::path::Path;
 
-use super::cluster::{self, Scope};
-use super::{Args, SETTLING_TIME, rights};
+use super::{Args, cluster, rights};
 use crate::base::text;
-use crate::cli::node_args::SourceArgs;
+use crate::cli::survey::SETTLING_TIME;
 use crate::decide::doctor::{Finding, Status, node};
 use crate::decide::ledger::Ledger;
 use crate::model::machine::Machine;
 use crate::model::nrt::Nrt;
 use crate::model::snapshot::Snapshot;
-use crate::sources::cluster::{Api, ApiError, paths};
+use crate::sources::cluster::{Api, ApiError, Selection, paths};
 use crate::sources::error::Cause;
 use crate::sources::kubelet::{KubeletClient, KubeletError, KubeletPaths, PodResourcesSource};
+use crate::sources::node::{Local, Place, Remote, Use};
 
-pub(super) async fn check(args: &Args) -> anyhow::Result<Vec<Finding>> {
-    ensure!(args.selector.is_none(), "--selector picks among the cluster's nodes; use it with `doctor cluster`");
-    let source = &args.source;
-    if source.from.is_some() {
-        let snapshot = source.snapshot().await?;
-        return Ok(node::diagnose(&snapshot, &Ledger::of(&snapshot)));
+pub(super) async fn check(args: &Args, place: &Place) -> anyhow::Result<Vec<Finding>> {
+    match place {
+        Place::Local(local) => check_here(args, local).await,
+        Place::Remote(remote) => check_through_agent(args, place, remote).await,
+        _ => {
+            args.source.typed.refuse(&["namespace"], "with --from")?;
+            Ok(diagnose(&args.source.read(place, Use::Nothing).await?))
+        }
     }
-    let mut findings = vec![sysfs(source), socket(&source.node.kubelet_paths()?).await];
+}
+
+async fn check_here(args: &Args, local: &Local) -> anyhow::Result<Vec<Finding>> {
+    // A cluster that fails is reported by its own check, and must not hide what the kubelet says.
+    let place = Place::Local(Box::new(Local { needs_cluster: false, ..local.clone() }));
+    let mut findings = vec![sysfs(&local.host.roots.sysfs), socket(&local.host.kubelet).await];
     let mut snapshot = None;
     if findings.iter().all(|finding| finding.status != Status::Problem) {
-        match read_node(source).await {
-            Ok(read) => {
-                findings.extend(node::diagnose(&read, &Ledger::of(&read)));
-                snapshot = Some(read);
-            }
+        match args.source.read(&place, Use::Nothing).await {
+            Ok(read) => findings.extend(diagnose(snapshot.insert(read))),
             Err(error) => findings.push(failure("reading", &error, "Correct that, and run this again")),
         }
     }
-    match source.cluster.connect().await {
-        Ok(api) => {
-            if let Err(error) = check_in_cluster(&api, args, snapshot.as_ref(), &mut findings).await {
-                findings.push(failure("cluster", &error, "Check the kubeconfig, and that the API server is up"));
-            }
-        }
-        Err(error) if source.cluster.is_explicit() => return Err(error),
-        Err(_) => {
-            let message = "none was found, so permissions and the published object were not checked";
-            findings.push(Finding::warning("cluster", message, "Pass --kubeconfig, or run this in the agent's pod"));
-        }
+    let Some(api) = &local.api else {
+        let message = "none was found, so permissions and the published object were not checked";
+        findings.push(Finding::warning("cluster", message, "Pass --kubeconfig, or run this in the agent's pod"));
+        return Ok(findings);
+    };
+    let subject = Subject { args, place: &place, api, name: &local.host.name, snapshot };
+    if let Err(error) = subject.check_rights_and_object(&mut findings).await {
+        findings.push(failure("cluster", &error, "Check the kubeconfig, and that the API server is up"));
     }
     Ok(findings)
 }
 
-/// A cluster that fails is reported by its own check, and must not hide what the kubelet says.
-async fn read_node(source: &SourceArgs) -> anyhow::Result<Snapshot> {
-    match source.snapshot().await {
-        Err(error) if error.is::<ApiError>() => source.snapshot_without_cluster().await,
-        read => read,
-    }
+/// Our own rights say nothing of the agent's, so they are not checked.
+async fn check_through_agent(args: &Args, place: &Place, remote: &Remote) -> anyhow::Result<Vec<Finding>> {
+    remote.must_exist().await?;
+    let read = args.source.read(place, Use::Nothing).await;
+    let mut findings = read.as_ref().map_or_else(
+        |error| {
+            let message = format!("the kubelet was not checked: {error:#}");
+            vec![Finding::warning("reading", message, "Run `numawatch doctor` on the node, or in its agent's pod")]
+        },
+        diagnose,
+    );
+    Subject { args, place, api: &remote.api, name: &remote.name, snapshot: read.ok() }
+        .check_object(&mut findings)
+        .await?;
+    Ok(findings)
+}
+
+fn diagnose(snapshot: &Snapshot) -> Vec<Finding> {
+    node::diagnose(snapshot, &Ledger::of(snapshot))
 }
 
 fn failure(check: &'static str, error: &anyhow::Error, usual_fix: &str) -> Finding {
     Finding::from_error(Status::Problem, check, &text::error_chain(&**error), usual_fix)
 }
 
-fn sysfs(source: &SourceArgs) -> Finding {
-    match Machine::from_sysfs(&source.node.sysfs) {
+fn sysfs(root: &Path) -> Finding {
+    match Machine::from_sysfs(root) {
         Ok(machine) => Finding::ok("sysfs", format!("NUMA nodes {}", text::join(machine.nodes.keys(), ","))),
         Err(error) => failure("sysfs", &error.into(), "Point --sysfs at the host's /sys"),
     }
@@ -80,47 +94,51 @@ async fn socket(paths: &KubeletPaths) -> Finding {
     }
 }
 
-async fn check_in_cluster(
-    api: &Api,
-    args: &Args,
-    snapshot: Option<&Snapshot>,
-    findings: &mut Vec<Finding>,
-) -> anyhow::Result<()> {
-    let name = args.source.node.node_name();
-    let lacking = rights::lacking(api, &name).await?;
-    let has_all = lacking.is_empty();
-    findings.extend(lacking);
-    if has_all {
-        findings.push(Finding::ok("permissions", "these credentials have every right that the agent needs"));
-    }
-    match check_object(api, &name, args, snapshot, findings).await {
-        // The missing right has been named.
-        Err(error) if !has_all && error.downcast_ref().is_some_and(ApiError::is_forbidden) => Ok(()),
-        checked => checked,
-    }
+/// A live node in its cluster.
+struct Subject<'a> {
+    args: &'a Args,
+    place: &'a Place,
+    api: &'a Api,
+    name: &'a str,
+    snapshot: Option<Snapshot>,
 }
 
-async fn check_object(
-    api: &Api,
-    name: &str,
-    args: &Args,
-    snapshot: Option<&Snapshot>,
-    findings: &mut Vec<Finding>,
-) -> anyhow::Result<()> {
-    for finding in cluster::check(api, Scope::Node(name), args, snapshot).await? {
-        if !findings.iter().any(|known| known.message == finding.message) {
-            findings.push(Finding { nodes: Vec::new(), ..finding });
+impl Subject<'_> {
+    async fn check_rights_and_object(&self, findings: &mut Vec<Finding>) -> anyhow::Result<()> {
+        let lacking = rights::lacking(self.api, self.name).await?;
+        let has_all = lacking.is_empty();
+        findings.extend(lacking);
+        if has_all {
+            findings.push(Finding::ok("permissions", "these credentials have every right that the agent needs"));
+        }
+        match self.check_object(findings).await {
+            // The missing right has been named.
+            Err(error) if !has_all && error.downcast_ref().is_some_and(ApiError::is_forbidden) => Ok(()),
+            checked => checked,
         }
     }
-    let compare = async |snapshot: &Snapshot| {
-        let object: Option<Nrt> = api.find(&paths::nrt(name)).await?;
-        anyhow::Ok(object.and_then(|object| node::wrong_figures(&Ledger::of(snapshot), &object)))
-    };
-    if let Some(snapshot) = snapshot
-        && compare(snapshot).await?.is_some()
-    {
-        tokio::time::sleep(SETTLING_TIME).await;
-        findings.extend(compare(&read_node(&args.source).await?).await?);
+
+    async fn check_object(&self, findings: &mut Vec<Finding>) -> anyhow::Result<()> {
+        let selection = Selection::Named(self.name.to_owned());
+        for finding in cluster::check(self.api, &selection, self.args, self.snapshot.as_ref()).await? {
+            // The kubelet knows better than its object which managers are on.
+            let is_known = |known: &Finding| {
+                known.message == finding.message || known.check == finding.check && known.check.ends_with("-manager")
+            };
+            if !findings.iter().any(is_known) {
+                findings.push(Finding { nodes: Vec::new(), ..finding });
+            }
+        }
+        let compare = async |snapshot: &Snapshot| {
+            let object: Option<Nrt> = self.api.find(&paths::nrt(self.name)).await?;
+            anyhow::Ok(object.and_then(|object| node::wrong_figures(&Ledger::of(snapshot), &object)))
+        };
+        if let Some(snapshot) = &self.snapshot
+            && compare(snapshot).await?.is_some()
+        {
+            tokio::time::sleep(SETTLING_TIME).await;
+            findings.extend(compare(&self.place.read(Use::Nothing).await?.snapshot).await?);
+        }
+        Ok(())
     }
-    Ok(())
 }

@@ -1,6 +1,6 @@
 //! What follows from the bill: open limits, who goes first, and the LimitRange.
 
-use super::page::{Page, amount_of, mebibytes};
+use super::page::{Page, amount_of, bytes};
 use crate::cli::table::{Cell, Table};
 use crate::decide::explain::{Account, CAVEATS, Explanation, Offer, Resource, Victims};
 
@@ -39,14 +39,14 @@ impl Page {
         let evictions = victims.kubelet.iter().map(|pod| {
             [
                 known(Resource::Memory, pod.used),
-                mebibytes(pod.request).into(),
+                bytes(pod.request).into(),
                 pod.priority.into(),
                 format!("{}/{}", pod.namespace, pod.pod).into(),
             ]
         });
         let kills = victims.kernel.iter().flatten().map(|each| {
             [
-                mebibytes(each.resident).into(),
+                bytes(each.resident).into(),
                 each.oom_score_adj.into(),
                 format!("{}/{}/{}", each.namespace, each.pod, each.container).into(),
             ]
@@ -62,18 +62,14 @@ impl Page {
     fn offer(&self, offer: &Offer, memory: &Account) -> String {
         let mut table = Table::new([">DEFAULT", ">REQUEST", "NAMESPACE"]);
         for (namespace, defaults) in &offer.namespaces {
-            table.row([
-                mebibytes(defaults.default).into(),
-                mebibytes(defaults.default_request).into(),
-                namespace.into(),
-            ]);
+            table.row([bytes(defaults.default).into(), bytes(defaults.default_request).into(), namespace.into()]);
         }
         let [limits, worst] =
-            [offer.after.limits, offer.after.worst_case].map(|bytes| with_share(Resource::Memory, bytes, memory));
+            [offer.after.limits, offer.after.worst_case].map(|amount| with_share(Resource::Memory, amount, memory));
         self.heading("A LimitRange would close the gaps; --limit-range prints it for kubectl apply")
             + &table.render(self.terminal)
             + &format!("\nWith it, limits come to {limits} and the worst case to {worst}.\n")
-            + &self.line(format!("Requests rise by {}.", mebibytes(offer.after.added_requests)))
+            + &self.line(format!("Requests rise by {}.", bytes(offer.after.added_requests)))
             + &CAVEATS.map(|caveat| self.line(caveat)).concat()
     }
 

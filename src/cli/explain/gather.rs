@@ -6,73 +6,51 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 
 use crate::base::text;
-use crate::cli::node_args::SourceArgs;
+use crate::cli::source::SourceArgs;
 use crate::decide::explain::{Evidence, Measurement};
 use crate::model::cgroups::Cgroups;
-use crate::model::cluster::{Node, Pod};
+use crate::model::cluster::Pod;
 use crate::sources::cluster::{Api, ApiError, paths, stats};
 use crate::sources::host::cgroup::Depth;
 use crate::sources::kubelet::{Configz, read_config};
-use crate::sources::node::AgentLink;
-use crate::sources::node::reader::node_name_in_environment;
+use crate::sources::node::{self, Breadth, Local, Place, Use};
+
+const EVERYTHING: Use = Use::Cgroups(Depth::Everything);
 
 type Gathered = (Measurement, Evidence);
 
-pub(super) async fn gather(node: Option<&str>, source: &SourceArgs) -> anyhow::Result<Gathered> {
-    if let Some(path) = &source.from {
-        let snapshot = source.measured_snapshot(Depth::Everything).await?;
-        let cgroups = snapshot.cgroups.clone().with_context(|| {
-            format!("--from: {} has no cgroup figures; run `numawatch capture` on the node itself", path.display())
-        })?;
-        return Ok((Measurement::Cgroups(cgroups), Evidence::from_snapshot(&snapshot)));
-    }
-    if let Some(name) = node {
-        return through_cluster(&source.cluster.connect().await?, name).await;
-    }
-    let roots = source.node.roots();
-    // A laptop has pods' cgroups too while it runs kind or minikube, and no kubelet's folder.
-    let runs_pods =
-        source.node.kubelet_dir.exists() && roots.read(Depth::Pods).is_ok_and(|cgroups| cgroups.all_pods.is_some());
-    if !runs_pods && !source.node.has_own_cgroup_root() {
-        match source.cluster.connect().await {
-            Ok(api) => return through_cluster(&api, &chosen_node(&api, source).await?).await,
-            Err(error) if source.cluster.is_explicit() => return Err(error),
-            // With no cluster in sight, this machine is all there is to explain.
-            Err(_) => {}
+pub(super) async fn gather(source: &SourceArgs) -> anyhow::Result<Gathered> {
+    let place = source.locate(Breadth::Node).await?;
+    match &place {
+        Place::Local(local) => on_this_node(local, &place, source).await,
+        Place::Remote(remote) => {
+            source.refuse_overrides()?;
+            remote.must_exist().await?;
+            through_cluster(&remote.api, &remote.name).await
         }
-    }
-    on_this_node(roots.sample(Depth::Everything).await?, source).await
-}
-
-async fn chosen_node(api: &Api, source: &SourceArgs) -> anyhow::Result<String> {
-    if let Some(name) = source.node.node_name.clone().or_else(node_name_in_environment) {
-        return Ok(name);
-    }
-    let mut names = Vec::new();
-    let listed = api.for_each(paths::NODES, |node: Node| names.push(node.metadata.name)).await;
-    listed.context("cannot list the nodes; name one, as in `numawatch explain NODE`")?;
-    match names.as_slice() {
-        [only] => Ok(only.clone()),
-        [] => bail!("the cluster has no nodes"),
-        [first, ..] => bail!("the cluster has {} nodes; name one, as in `numawatch explain {first}`", names.len()),
+        _ => {
+            let snapshot = source.read(&place, EVERYTHING).await?;
+            let cgroups = snapshot.cgroups.clone();
+            let cgroups =
+                cgroups.context("--from: it has no cgroup figures; run `numawatch capture` on the node itself")?;
+            Ok((Measurement::Cgroups(cgroups), Evidence::from_snapshot(&snapshot)))
+        }
     }
 }
 
 /// The cgroups are enough for a bill. A node in trouble may well have no kubelet or API server to ask.
-async fn on_this_node(cgroups: Cgroups, source: &SourceArgs) -> anyhow::Result<Gathered> {
-    let paths = source.node.kubelet_paths()?;
-    let mut evidence = match source.snapshot().await {
+async fn on_this_node(local: &Local, place: &Place, source: &SourceArgs) -> anyhow::Result<Gathered> {
+    let cgroups = local.host.roots.sample(Depth::Everything).await?;
+    let mut evidence = match source.read(place, Use::Nothing).await {
         Ok(snapshot) => Evidence::from_snapshot(&snapshot),
         Err(error) => {
-            let mut evidence = Evidence { node_name: source.node.node_name(), ..Evidence::default() };
+            let mut evidence = Evidence { node_name: local.host.name.clone(), ..Evidence::default() };
             evidence.gaps.push(format!("exclusive CPUs are unknown: {error:#}"));
-            evidence.kubelet_config = read_config(&paths).ok().flatten().map(Arc::new);
-            match source.cluster.connect().await {
-                Ok(api) => add_objects(&api, &mut evidence)
-                    .await
-                    .unwrap_or_else(|error| evidence.gaps.push(format!("{error:#}"))),
-                Err(error) if source.cluster.is_explicit() => return Err(error),
-                Err(_) => {}
+            evidence.kubelet_config = read_config(&local.host.kubelet).ok().flatten().map(Arc::new);
+            if let Some(api) = &local.api
+                && let Err(error) = add_objects(api, &mut evidence).await
+            {
+                evidence.gaps.push(format!("{error:#}"));
             }
             evidence
         }
@@ -134,7 +112,6 @@ async fn add_objects(api: &Api, evidence: &mut Evidence) -> anyhow::Result<()> {
         Err(error) if error.is_forbidden() => {
             evidence.gaps.push(refusal("capacity and allocatable", "get on nodes", &error))
         }
-        Err(error) if error.is_not_found() => bail!("the cluster has no node {name}; see `kubectl get nodes`"),
         Err(error) => return Err(error).with_context(|| format!("cannot read the Node {name}")),
     }
     match api.list::<Arc<Pod>>(&paths::pods_on(name)).await {
@@ -150,8 +127,8 @@ async fn through_agent(api: &Api, evidence: &mut Evidence) -> Option<Cgroups> {
         return None;
     }
     let read = async {
-        let agent = AgentLink::find(api, &evidence.node_name).await?;
-        anyhow::Ok((agent.cgroups().await?, agent.snapshot().await))
+        let answers = node::ask(api, &evidence.node_name, EVERYTHING).await?;
+        anyhow::Ok((answers.measured.context("the agent was not asked to measure")??, answers.snapshot))
     };
     match read.await {
         Ok((cgroups, Ok(snapshot))) => {

@@ -8,19 +8,19 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::node_args::SourceArgs;
 use super::output::{self, Format, OutputArgs};
+use super::source::SourceArgs;
 use super::table::Terminal;
 use crate::decide::explain::{self, CAVEATS, Offer};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// A node of the cluster [default: this machine if it runs pods, else the cluster's only node]
-    #[arg(id = "node", value_name = "NODE", conflicts_with = "from", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    /// Short for --node [default: this machine if it has a kubelet, else the cluster's only node]
+    #[arg(id = "NODE", conflicts_with = "node", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     node: Option<String>,
 
     /// List every line, not only the largest
-    #[arg(long)]
+    #[arg(long, conflicts_with = "limit_range")]
     all: bool,
 
     /// Print only the offered LimitRanges, for kubectl apply; -n picks one namespace
@@ -34,8 +34,9 @@ pub(super) struct Args {
     source: SourceArgs,
 }
 
-pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (measurement, mut evidence) = gather::gather(args.node.as_deref(), &args.source).await?;
+pub(super) async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    args.source.named = args.node.take().or(args.source.named);
+    let (measurement, mut evidence) = gather::gather(&args.source).await?;
     evidence.offer_only_to = args.source.cluster.namespace.clone().filter(|name| !name.is_empty());
     let explanation = explain::explain(&measurement, &evidence)?;
     if args.limit_range {

@@ -110,7 +110,7 @@ impl Page {
         }
         let mut section = self.heading("Zones: memory, without the kernel's");
         for zone in zones {
-            let [used, capacity, free] = [zone.bill.total, zone.capacity.into(), zone.free.into()].map(mebibytes);
+            let [used, capacity, free] = [zone.bill.total, zone.capacity.into(), zone.free.into()].map(bytes);
             let busy = zone
                 .nanocores
                 .map(|busy| format!("; its CPUs use {}", amount_of(Resource::Cpu, busy.into())))
@@ -124,7 +124,7 @@ impl Page {
             section += &self.line(format!(
                 "{} is pinned to NUMA {pinned}, but {} of its memory is on NUMA {found}.",
                 pod.pod,
-                mebibytes(pod.bytes)
+                bytes(pod.bytes)
             ));
         }
         Some(section)
@@ -138,7 +138,7 @@ fn reasons(memory: &Account) -> Vec<String> {
     if outside > 0 && memory.bill.sum_of(Kind::Container) > 0 {
         lines.push(format!(
             "The node is {} above its containers' sum. That is real use, not reservations.",
-            mebibytes(outside)
+            bytes(outside)
         ));
     }
     if outside < 0 || memory.bill.sum_of(Kind::Kernel) < 0 || memory.bill.sum_of(Kind::NotSeen) < 0 {
@@ -159,7 +159,7 @@ fn reasons(memory: &Account) -> Vec<String> {
 
 fn beside(lines: &BTreeMap<&str, i128>) -> String {
     text::join(
-        lines.iter().map(|(name, bytes)| format!("{} {}", name.replace("Cache", " cache"), mebibytes(*bytes))),
+        lines.iter().map(|(name, amount)| format!("{} {}", name.replace("Cache", " cache"), bytes(*amount))),
         ", ",
     )
 }
@@ -174,14 +174,16 @@ fn plural(kind: Kind) -> &'static str {
     }
 }
 
-/// One unit for a whole bill, and the one that `kubectl top` uses, so that the eye can add and compare.
-pub(super) fn mebibytes(bytes: i128) -> String {
-    format!("{:.1}Mi", bytes as f64 / f64::from(1 << 20))
+pub(super) fn bytes(amount: i128) -> String {
+    amount_of(Resource::Memory, amount)
 }
 
+/// A line of a bill may be negative.
 pub(super) fn amount_of(resource: Resource, amount: i128) -> String {
-    match resource {
-        Resource::Memory => mebibytes(amount),
-        Resource::Cpu => format!("{:.1}m", amount as f64 / 1e6),
-    }
+    let size = u64::try_from(amount.unsigned_abs()).unwrap_or(u64::MAX);
+    let shown = match resource {
+        Resource::Memory => text::bytes(size),
+        Resource::Cpu => text::cores(size),
+    };
+    if amount < 0 { format!("-{shown}") } else { shown }
 }

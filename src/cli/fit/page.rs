@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::answer::{Answer, NodeAnswer, Replica, Target, Verdict, WorkloadAnswer};
 use crate::base::{text, units};
 use crate::cli::table::{Cell, Table, Terminal};
 use crate::decide::admission::Kubelet;
+use crate::decide::fit::{Answer, NodeAnswer, Replica, Target, Verdict, WorkloadAnswer};
 
 pub(super) fn render(answer: &Answer, target: &Target, terminal: Terminal) -> String {
     let section = |workload: &WorkloadAnswer| match (target, workload.nodes.as_slice()) {
-        (Target::Node(state), [node]) => on_one_node(workload, state, node, terminal),
+        (Target::Node(state), [node]) => on_one_node(workload, &state.kubelet, node, terminal),
         _ => on_the_cluster(workload, terminal),
     };
     text::join(answer.workloads.iter().map(section), "\n")

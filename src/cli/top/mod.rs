@@ -12,20 +12,21 @@ use std::process::ExitCode;
 
 use clap::builder::NonEmptyStringValueParser;
 
-use super::node_args::SourceArgs;
+use super::args::SelectorArgs;
 use super::output::{self, OutputArgs};
+use super::source::SourceArgs;
 use super::table::Terminal;
 use source::Source;
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("selector", |flag| flag.conflicts_with("from")))]
 pub(super) struct Args {
-    /// Show this node alone, with the pods that hold its CPUs, memory and devices
-    #[arg(id = "NODE", value_parser = NonEmptyStringValueParser::new())]
+    /// Short for --node: show this node alone, with the pods that hold its CPUs, memory and devices
+    #[arg(id = "NODE", conflicts_with_all = ["node", "selector"], value_parser = NonEmptyStringValueParser::new())]
     node: Option<String>,
 
-    /// Only the nodes with these labels, as in kubectl
-    #[arg(long, short = 'l', value_name = "SELECTOR", conflicts_with_all = ["NODE", "from"])]
-    selector: Option<String>,
+    #[command(flatten)]
+    nodes: SelectorArgs,
 
     /// Keep running, and show each change
     #[arg(long, short = 'w', conflicts_with = "from")]
@@ -38,7 +39,8 @@ pub(super) struct Args {
     source: SourceArgs,
 }
 
-pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    args.source.named = args.node.take().or(args.source.named);
     let source = Source::choose(&args).await?;
     let view = source.read().await?;
     if args.watch {

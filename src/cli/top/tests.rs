@@ -69,7 +69,7 @@ fn real_use_stands_beside_what_is_held_and_an_unmeasured_zone_shows_none() {
 NUMA  RESOURCE         HELD           FREE  IN USE  FREE CPUS
    0  cpu              ███░░░░░░░      2/3          1-2
       memory           ░░░░░░░░░░  8Gi/8Gi
-   8  cpu              ████████░░      1/4    0.25  6
+   8  cpu              ████████░░      1/4    250m  6
       memory           ███░░░░░░░  6Gi/8Gi   1.5Gi
 ";
     assert!(page::node(&node, Terminal::default()).contains(expected));

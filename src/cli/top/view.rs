@@ -4,12 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::base::units::{CPU, CpuSet, MEMORY, NodeId, is_memory};
+use crate::base::units::{CPU, CpuSet, MEMORY, NodeId, Quantity, ResourceList, is_memory};
+use crate::cli::survey::Tally;
+use crate::decide::alignment::Alignment;
 use crate::decide::ledger::{Holder, Ledger};
+use crate::decide::stranding::Stranding;
 use crate::model::cgroups::Zones;
-use crate::model::kubelet::{MemoryBlock, PodName, Resources};
+use crate::model::cluster::{Node, Pod};
+use crate::model::kubelet::{MemoryBlock, PodName};
 use crate::model::machine::Machine;
 use crate::model::nrt::{self, Counts, Nrt};
+use crate::model::rules::Rules;
 use crate::model::snapshot::Snapshot;
 
 #[derive(Debug, Default, Serialize)]
@@ -28,6 +33,15 @@ pub(super) struct NodeView {
     pub scope: Option<String>,
     /// Empty for a node that has no object.
     pub zones: Vec<ZoneView>,
+    /// The zones' resources on the node as a whole, where every pod's requests count. Empty if those are not known.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub totals: Vec<ResourceView>,
+    /// What is free, yet of no use to a pod that must fit in one zone.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub stranded: BTreeMap<String, u64>,
+    /// Why the figures may be out of date.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stale: Option<String>,
     /// Known only from the node itself or its agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods: Option<Vec<PodView>>,
@@ -98,7 +112,7 @@ impl NodeView {
             policy: object.policy().map(|policy| policy.name().into()),
             scope: object.scope().map(|scope| scope.name().into()),
             zones,
-            pods: None,
+            ..Self::default()
         }
     }
 
@@ -114,13 +128,32 @@ impl NodeView {
             ledger.live_holders().filter(|holder| namespace.is_none_or(|name| name == holder.pod().namespace));
         let pods = holders.map(|holder| PodView::new(holder, &snapshot.machine));
         let config = snapshot.kubelet_config.as_deref();
-        Self {
+        let mut requested = Requested::default();
+        snapshot.pods.iter().flatten().for_each(|pod| requested.add(pod));
+        let whole = snapshot.node.as_deref().filter(|_| snapshot.pods.is_some()).map(|node| (node, &requested));
+        let view = Self {
             name: snapshot.node_name.clone(),
             policy: config.map(|config| config.topology_manager_policy.name().to_owned()),
             scope: config.map(|config| config.topology_manager_scope.name().to_owned()),
             zones: zones.collect(),
             pods: Some(pods.filter(|pod| !pod.containers.is_empty()).collect()),
+            ..Self::default()
+        };
+        view.with_totals(whole)
+    }
+
+    /// Adds the figures for the node as a whole. CPUs are rounded down, as only whole ones are pinned.
+    pub(super) fn with_totals(mut self, whole: Option<(&Node, &Requested)>) -> Self {
+        let mut seen = BTreeSet::new();
+        let names = self.zones.iter().flat_map(|zone| &zone.resources).map(|each| &each.name);
+        for name in names.filter(|name| seen.insert(*name)) {
+            let counts = whole.and_then(|(node, requested)| requested.left_of(node, name));
+            let unrequested = counts.map_or(u64::MAX, |counts| counts.available);
+            let stranded = Stranding::of(name, &self.zones, ZoneView::counts).within(unrequested);
+            self.totals.extend(counts.map(|counts| ResourceView { name: name.clone(), counts }));
+            self.stranded.extend((stranded > 0).then(|| (name.clone(), stranded)));
         }
+        self
     }
 
     pub(super) fn with_use(mut self, measured: &Zones) -> Self {
@@ -133,7 +166,37 @@ impl NodeView {
     }
 }
 
+/// The sum of the requests of a node's pods.
+#[derive(Default)]
+pub(super) struct Requested(ResourceList);
+
+impl Tally for Requested {
+    fn add(&mut self, pod: &Pod) {
+        if !pod.is_finished() {
+            pod.granted_requests(&Rules::default())
+                .into_iter()
+                .for_each(|(name, amount)| *self.0.entry(name).or_default() += amount);
+        }
+    }
+}
+
+impl Requested {
+    fn left_of(&self, node: &Node, resource: &str) -> Option<Counts> {
+        let (allocatable, capacity) = (*node.status.allocatable.get(resource)?, *node.status.capacity.get(resource)?);
+        let requested = self.0.get(resource).copied().unwrap_or_default();
+        Some(Counts {
+            capacity: capacity.whole_units_above(Quantity::default()),
+            allocatable: allocatable.whole_units_above(Quantity::default()),
+            available: allocatable.whole_units_above(requested),
+        })
+    }
+}
+
 impl ZoneView {
+    pub(super) fn counts(&self, resource: &str) -> Option<Counts> {
+        self.resources.iter().find(|each| each.name == resource).map(|each| each.counts)
+    }
+
     fn from_object(zone: &nrt::Zone) -> Option<Self> {
         let mut resources: Vec<&nrt::Resource> = zone.resources.iter().collect();
         resources.sort_by_key(|each| (each.name != CPU, each.name != MEMORY, !is_memory(&each.name), &each.name));
@@ -157,20 +220,7 @@ impl PodView {
             memory: held.memory.clone(),
             devices: held.devices.iter().map(|(name, ids)| (name.clone(), ids.keys().cloned().collect())).collect(),
         });
-        let total = holder.total();
-        let numa_nodes = total.nodes(machine);
-        Self {
-            pod: holder.pod().clone(),
-            straddles: numa_nodes.len() > 1 && !numa_nodes.iter().any(|&node| is_local_to(node, &total, machine)),
-            numa_nodes,
-            containers: containers.collect(),
-        }
+        let Alignment { zones, straddles, .. } = Alignment::of(holder, machine);
+        Self { pod: holder.pod().clone(), numa_nodes: zones, straddles, containers: containers.collect() }
     }
-}
-
-/// A device that is attached to several nodes is local to each of them. Memory on several is local to none.
-fn is_local_to(node: NodeId, held: &Resources, machine: &Machine) -> bool {
-    held.cpus.iter().all(|cpu| machine.node_of_cpu(cpu) == Some(node))
-        && held.memory.iter().flat_map(|block| &block.nodes).all(|other| *other == node)
-        && held.each_device().all(|(_, _, nodes)| nodes.is_empty() || nodes.contains(&node))
 }

@@ -1,17 +1,15 @@
 //! `top --watch`: redraws a terminal in place, and gives a pipe one whole result for each change.
 
-use std::collections::BTreeSet;
-use std::io::IsTerminal;
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
-use tokio::sync::watch::Receiver;
-
-use super::source::{NamedNode, Source, overview};
-use super::view::{NodeView, View};
+use super::source::Source;
+use super::view::{Requested, View};
 use crate::cli::output::{self, Format};
-use crate::cli::table::Terminal;
-use crate::model::nrt::Nrt;
-use crate::sources::cluster::{Mirror, Watched, paths};
+use crate::cli::survey::{SETTLING_TIME, Surveyed};
+use crate::cli::table::{Terminal, screen_size};
+use crate::sources::cluster::NodesWatch;
+use crate::sources::node::Place;
 
 /// The cluster's objects are watched, so looking at our copy is free. One node is asked each time.
 const CLUSTER_PAUSE: Duration = Duration::from_millis(250);
@@ -20,12 +18,8 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
 
 /// Runs until the reader goes away.
 pub(super) async fn run(source: &Source<'_>, mut view: View, format: Format) -> anyhow::Result<()> {
-    let mut mirrors = match source {
-        Source::Cluster { api, selector } => Some(Mirrors {
-            objects: Mirror::follow(api, paths::NRTS.to_owned()),
-            nodes: Mirror::follow(api, paths::nodes_labelled(*selector)),
-            are_selected: selector.is_some(),
-        }),
+    let mut mirrors = match &source.place {
+        Place::Cluster(api) => Some(Mirrors::new(NodesWatch::start(api, &source.selection), &view)),
         _ => None,
     };
     let mut screen = Screen { format, size: screen_size(), frame: String::new(), warnings: Vec::new() };
@@ -34,7 +28,7 @@ pub(super) async fn run(source: &Source<'_>, mut view: View, format: Format) -> 
             tokio::time::sleep(if mirrors.is_some() { CLUSTER_PAUSE } else { NODE_PAUSE }).await;
             match &mut mirrors {
                 None => break source.read().await.map_err(|error| format!("{error:#}")),
-                Some(mirrors) if mirrors.has_news() || screen.size != screen_size() => break mirrors.view(),
+                Some(mirrors) if mirrors.has_news() || screen.size != screen_size() => break mirrors.view(source),
                 Some(_) => {}
             }
         };
@@ -47,35 +41,35 @@ pub(super) async fn run(source: &Source<'_>, mut view: View, format: Format) -> 
 }
 
 struct Mirrors {
-    objects: Receiver<Mirror<Nrt>>,
-    nodes: Receiver<Mirror<NamedNode>>,
-    are_selected: bool,
+    watch: NodesWatch,
+    /// From when each node that looks stale is shown so. Until then it may be a write on its way.
+    stale_from: BTreeMap<String, Instant>,
+    viewed_at: Instant,
 }
 
 impl Mirrors {
+    fn new(watch: NodesWatch, first: &View) -> Self {
+        let now = Instant::now();
+        let stale = first.nodes.iter().filter(|node| node.stale.is_some());
+        Self { watch, stale_from: stale.map(|node| (node.name.clone(), now)).collect(), viewed_at: now }
+    }
+
     fn has_news(&self) -> bool {
-        let have_answered = self.objects.borrow().has_answered() && self.nodes.borrow().has_answered();
-        have_answered && [self.objects.has_changed(), self.nodes.has_changed()].iter().flatten().any(|has| *has)
+        self.watch.has_news() || self.stale_from.values().any(|from| *from > self.viewed_at)
     }
 
-    fn view(&mut self) -> Result<View, String> {
-        let published = current(&mut self.objects, NodeView::from_object);
-        let names = current(&mut self.nodes, |node| node.metadata.name.clone());
-        let can_do_without = !self.are_selected && self.nodes.borrow().is_forbidden();
-        let names = if can_do_without { BTreeSet::new() } else { names? };
-        Ok(overview(published?, &names, self.are_selected))
-    }
-}
-
-fn current<T: Watched, U, All: FromIterator<U>>(
-    mirror: &mut Receiver<Mirror<T>>,
-    convert: impl Fn(&T) -> U,
-) -> Result<All, String> {
-    let mirror = mirror.borrow_and_update();
-    match (&mirror.trouble, mirror.objects()) {
-        (None, Some(objects)) => Ok(objects.map(|object| convert(object)).collect()),
-        (Some(trouble), _) => Err(trouble.to_string()),
-        (None, None) => Err("the watch has not started yet".to_owned()),
+    fn view(&mut self, source: &Source<'_>) -> Result<View, String> {
+        let now = Instant::now();
+        self.viewed_at = now;
+        let mut surveyed = Surveyed::without_pods(self.watch.nodes()?, |_| Requested::default());
+        surveyed.survey.knows_pods = self.watch.each_pod(|pod| surveyed.add(pod))?;
+        let earlier = std::mem::take(&mut self.stale_from);
+        Ok(source.overview(&surveyed, |row| {
+            let why = row.stale?;
+            let from = earlier.get(row.name).copied().unwrap_or(now + SETTLING_TIME);
+            self.stale_from.insert(row.name.to_owned(), from);
+            (from <= now).then_some(why)
+        }))
     }
 }
 
@@ -111,14 +105,6 @@ impl Screen {
         self.frame = frame;
         Ok(is_read)
     }
-}
-
-/// Rows and columns, if standard output is a terminal that can be redrawn.
-fn screen_size() -> Option<(usize, usize)> {
-    let stdout = std::io::stdout();
-    let size = rustix::termios::tcgetwinsize(&stdout).ok().filter(|size| size.ws_row > 0)?;
-    let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
-    (stdout.is_terminal() && !is_dumb).then_some((size.ws_row.into(), size.ws_col.into()))
 }
 
 /// Leaves the last row to the cursor, or the headings would scroll away.

@@ -55,14 +55,20 @@ impl Kubelet {
 
     /// From any exporter's object. It says yes only after [`Self::add_pods`] or [`Self::managers_only`].
     pub(crate) fn published(object: &Nrt, node: Option<Arc<Node>>) -> Self {
+        Self::published_under(object, node, |rules| rules)
+    }
+
+    /// The same with its pods where they are, and other rules for the next.
+    pub(crate) fn published_under(object: &Nrt, node: Option<Arc<Node>>, what_if: impl Fn(Rules) -> Rules) -> Self {
         let name = &object.metadata.name;
+        let adjusted = |state: ManagerState| ManagerState { rules: what_if(state.rules), ..state };
         let unknown = match object.attribute(names::MANAGERS).map(ManagerState::decode) {
-            Some(Ok(state)) => return Self::new(name, state, Origin::Object, node),
+            Some(Ok(state)) => return Self::new(name, adjusted(state), Origin::Object, node),
             Some(Err(error)) => Some(Unknown::State(error)),
             None => object.unreadable().map(|resource| Unknown::Amount(resource.into())),
         };
         let (state, coarse) = Coarse::read(object, node.as_deref());
-        let mut kubelet = Self::new(name, state, Origin::Counts(coarse), node);
+        let mut kubelet = Self::new(name, adjusted(state), Origin::Counts(coarse), node);
         if let Some(why) = unknown {
             Arc::make_mut(&mut kubelet.blind_spots).clear();
             kubelet.cannot_predict(Concern::EveryPod, why);

@@ -1,13 +1,10 @@
 //! Whether each node has an object that is current, and that the scheduler can use.
-//!
-//! An object is written only when it changes, so its age says nothing. The evidence is its
-//! fingerprint, and the state of the agent and the kubelet behind it.
 
 use std::collections::BTreeMap;
 
-use super::{Clues, Finding, PodFacts, SchedulerCache, policy_finding, uncounted_claims};
+use super::node::Manager;
+use super::{Finding, NodeFacts, SchedulerCache, Stale, Survey, policy_finding, uncounted_claims};
 use crate::base::units::{CPU, MEMORY};
-use crate::model::cluster::{Node, Pod};
 use crate::model::kubelet::TopologyPolicy;
 use crate::model::nrt::{Nrt, names};
 
@@ -15,32 +12,11 @@ use crate::model::nrt::{Nrt, names};
 const NODE: &str = "NODE";
 const AGENT: &str = "AGENT";
 
-/// All that the API server says, by node name.
-#[derive(Debug, Default)]
-pub(crate) struct Survey {
-    pub nodes: BTreeMap<String, NodeFacts>,
-    pub knows_pods: bool,
-    /// Whether any node has one of our agent's pods.
-    pub has_agents: bool,
-    pub scheduler: SchedulerCache,
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct NodeFacts {
-    pub node: Option<Node>,
-    pub object: Option<Nrt>,
-    pub pods: Vec<PodFacts>,
-    pub agents: Vec<Pod>,
-    pub clues: Option<Clues>,
-    /// The fingerprint changed while we looked.
-    pub is_changing: bool,
-}
-
 /// Findings that differ only in their node are joined, so that a fault of 5,000 nodes is said once.
-pub(crate) fn diagnose(survey: &Survey) -> Vec<Finding> {
+pub(crate) fn diagnose(survey: &Survey, scheduler: SchedulerCache) -> Vec<Finding> {
     let mut nodes_by_finding: BTreeMap<Finding, Vec<String>> = BTreeMap::new();
     for (name, facts) in &survey.nodes {
-        for finding in facts.findings(survey) {
+        for finding in facts.findings(survey, scheduler) {
             nodes_by_finding.entry(finding).or_default().push(name.clone());
         }
     }
@@ -61,10 +37,6 @@ fn spelled_out(fix: String, nodes: &[String], survey: &Survey) -> String {
 }
 
 impl NodeFacts {
-    pub(crate) fn fingerprint(&self) -> Option<&str> {
-        self.object.as_ref()?.fingerprint()
-    }
-
     pub(super) fn read_log(&self) -> String {
         if self.agents.is_empty() {
             "Read the log of this node's exporter, and restart it if it is stuck".to_owned()
@@ -73,21 +45,22 @@ impl NodeFacts {
         }
     }
 
-    fn findings(&self, survey: &Survey) -> Vec<Finding> {
-        let (node, object) = match (&self.node, &self.object) {
-            (Some(node), Some(object)) => (node, object),
+    fn findings(&self, survey: &Survey, scheduler: SchedulerCache) -> Vec<Finding> {
+        let object = match (&self.node, &self.object) {
+            (Some(_), Some(object)) => object,
             (Some(node), None) if node.status.node_info.operating_system == "windows" => return Vec::new(),
             (Some(_), None) => return vec![self.missing(survey)],
             (None, _) => {
                 let fix = "Run `kubectl delete noderesourcetopology NODE`";
-                return vec![Finding::problem("orphaned", "there is an object, and no such Node", fix)];
+                return vec![Finding::problem("orphaned", Stale::NoNode.to_string(), fix)];
             }
         };
-        let mut findings = usability(object, survey.scheduler);
-        findings.extend(self.upkeep(node, object, survey));
+        let mut findings = usability(object, scheduler);
+        findings.extend(managers_that_are_off(object));
+        findings.extend(self.upkeep(survey));
         findings.extend(uncounted_claims(self.pods.iter().filter(|pod| pod.has_claims).map(|pod| &pod.name)));
         if let Some(published) = object.fingerprint().filter(|_| survey.knows_pods) {
-            findings.extend(self.freshness(published, survey.scheduler));
+            findings.extend(self.freshness(published, scheduler));
         }
         findings
     }
@@ -110,41 +83,44 @@ impl NodeFacts {
     }
 
     /// Whether anything keeps the object true.
-    fn upkeep(&self, node: &Node, object: &Nrt, survey: &Survey) -> Vec<Finding> {
-        let mut findings = Vec::new();
-        if object.metadata.owner_references.iter().any(|owner| owner.kind == "Node" && owner.uid != node.metadata.uid) {
-            findings.push(Finding::problem(
-                "stale",
-                "the object belongs to an earlier Node of this name",
-                self.read_log(),
-            ));
-        }
-        if node.status.conditions.iter().any(|each| each.r#type == "Ready" && each.status != "True") {
-            let message = "the Node is not ready, so its object may be out of date";
-            findings.push(Finding::warning("node", message, "Run `kubectl describe node NODE`"));
-        }
-        let is_ours = object.zones.iter().any(|zone| zone.attribute(names::ZONE_KERNEL_ID).is_some());
-        let is_ready =
-            |pod: &Pod| pod.status.conditions.iter().any(|each| each.r#type == "Ready" && each.status == "True");
-        findings.extend(match self.agents.first() {
-            Some(_) if self.agents.iter().any(is_ready) => None,
-            Some(_) => {
-                Some(Finding::problem("stale", "the agent is not ready, so the object is not kept true", self.read_log()))
+    fn upkeep(&self, survey: &Survey) -> Vec<Finding> {
+        let finding = |stale: Stale| match stale {
+            Stale::EarlierNode | Stale::AgentNotReady => {
+                Some(Finding::problem("stale", stale.to_string(), self.read_log()))
             }
-            None if !is_ours || !survey.knows_pods => None,
-            None if survey.has_agents => Some(Finding::problem(
+            Stale::NodeNotReady => Some(Finding::warning(
+                "node",
+                format!("{stale}, so its object may be out of date"),
+                "Run `kubectl describe node NODE`",
+            )),
+            Stale::AgentGone => Some(Finding::problem(
                 "stale",
-                "numawatch wrote the object, and no agent runs there now",
+                stale.to_string(),
                 "Check the DaemonSet's node selector and tolerations, or run `kubectl delete noderesourcetopology NODE`",
             )),
-            None => Some(Finding::warning(
+            // These have findings of their own.
+            Stale::NoNode | Stale::OtherPods => None,
+        };
+        let unlabelled = (!survey.has_agents && survey.lacks_agent(self)).then(|| {
+            Finding::warning(
                 "agent",
                 "numawatch wrote the object, and no pod with the agent's labels was found",
                 "If the agent runs some other way, all is well. If it was removed, delete its objects too",
-            )),
+            )
         });
-        findings
+        survey.staleness(self).into_iter().filter_map(finding).chain(unlabelled).collect()
     }
+}
+
+/// Other exporters do not say which managers are on, but offer nothing of one that is off.
+fn managers_that_are_off(object: &Nrt) -> impl Iterator<Item = Finding> {
+    let managers = [(Manager::CPU, names::CPU_POLICY, CPU), (Manager::MEMORY, names::MEMORY_POLICY, MEMORY)];
+    managers.into_iter().filter_map(|(manager, attribute, resource)| {
+        let is_offered =
+            || object.numa_zones().any(|zone| zone.counts(resource).is_some_and(|each| each.allocatable > 0));
+        let is_on = object.attribute(attribute).map_or_else(is_offered, |policy| policy == manager.on);
+        (!is_on).then(|| manager.finding(None, false))
+    })
 }
 
 /// What the scheduler makes of the object as it stands.
@@ -159,6 +135,13 @@ fn usability(object: &Nrt, scheduler: SchedulerCache) -> Vec<Finding> {
             "Let the exporter read the kubelet's configuration; `numawatch doctor node` on the node says what it lacks",
         )),
     });
+    findings.extend(object.unreadable().map(|resource| {
+        Finding::problem(
+            "zones",
+            format!("an amount of {resource} cannot be read"),
+            "Read the log of this node's exporter",
+        )
+    }));
     let mut numbers = zones.iter().filter_map(|zone| zone.name.strip_prefix("node-")?.parse::<usize>().ok());
     if numbers.any(|number| number >= zones.len()) {
         let message = "the zones' names have gaps in their numbers, which crashes the scheduler's scoring";

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::cluster::NodeFacts;
 use super::pod_set;
-use super::{Finding, InformerMode, PodFacts, SchedulerCache};
+use super::{Finding, InformerMode, NodeFacts, PodFacts, SchedulerCache};
 use crate::base::text::{self, some_of};
 use crate::decide::nrt::PodSet;
 use crate::model::cluster::Phase;
@@ -14,8 +13,8 @@ const HIDES_FINISHED_PODS: u32 = 34;
 
 impl NodeFacts {
     /// Whether the fingerprint stands for other pods than the API server has.
-    pub(crate) fn is_stale(&self) -> bool {
-        let Some(published) = self.fingerprint().filter(|_| self.node.is_some()) else { return false };
+    pub(crate) fn has_other_pods(&self) -> bool {
+        let Some(published) = self.fingerprint() else { return false };
         pod_set::recover(published, &self.pods, None).is_none_or(|covered| self.difference(&covered).is_some())
     }
 
@@ -28,7 +27,7 @@ impl NodeFacts {
         match (difference, covered) {
             (Some(_), _) if self.is_changing => {
                 let message = "pods come and go too fast for the fingerprint to be checked";
-                vec![Finding::warning("fingerprint", message, "Run `numawatch doctor cluster --node-name NODE` again")]
+                vec![Finding::warning("fingerprint", message, "Run `numawatch doctor cluster --node NODE` again")]
             }
             (Some(difference), _) => {
                 let fix = self.read_log();

@@ -1,10 +1,12 @@
 //! What `doctor` concludes from what it read. Nothing here does I/O.
 
 pub(crate) mod cluster;
+pub(crate) mod config;
 mod freshness;
 pub(crate) mod node;
 mod pod_set;
 mod scheduler;
+mod survey;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +14,7 @@ use serde::Serialize;
 
 pub(crate) use pod_set::{Clues, PodFacts};
 pub(crate) use scheduler::{InformerMode, SchedulerCache};
+pub(crate) use survey::{NodeFacts, Stale, Survey, is_ours};
 
 use crate::base::text::some_of;
 

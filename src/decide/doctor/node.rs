@@ -10,20 +10,23 @@ use crate::model::nrt::Nrt;
 use crate::model::snapshot::Snapshot;
 
 /// One of the kubelet's two pinning managers.
-struct Manager<'a> {
+pub(super) struct Manager {
     check: &'static str,
     key: &'static str,
     /// The value of `key` that switches it on.
-    on: &'static str,
-    configured: Option<&'a str>,
-    is_on: bool,
+    pub on: &'static str,
     loss: &'static str,
     also_needs: &'static str,
     checkpoint: &'static str,
 }
 
 pub(crate) fn diagnose(snapshot: &Snapshot, ledger: &Ledger) -> Vec<Finding> {
-    let mut findings: Vec<Finding> = managers(snapshot).iter().map(Manager::finding).collect();
+    let config = snapshot.kubelet_config.as_deref();
+    let mut findings = vec![
+        Manager::CPU.finding(config.and_then(|config| config.cpu_manager_policy.as_deref()), snapshot.pins_cpus()),
+        Manager::MEMORY
+            .finding(config.and_then(|config| config.memory_manager_policy.as_deref()), snapshot.pins_memory()),
+    ];
     if let Some(config) = &snapshot.kubelet_config {
         let (policy, scope) = (config.topology_manager_policy.name(), config.topology_manager_scope.name());
         let fine = || Finding::ok("policy", format!("{policy}, with {scope} scope"));
@@ -63,43 +66,34 @@ pub(crate) fn wrong_figures(ledger: &Ledger, object: &Nrt) -> Option<Finding> {
     Some(Finding::problem("figures", format!("the object shows {wrong}"), fix))
 }
 
-fn managers(snapshot: &Snapshot) -> [Manager<'_>; 2] {
-    let config = snapshot.kubelet_config.as_deref();
-    [
-        Manager {
-            check: "cpu-manager",
-            key: "cpuManagerPolicy",
-            on: "static",
-            configured: config.and_then(|config| config.cpu_manager_policy.as_deref()),
-            is_on: snapshot.pins_cpus(),
-            loss: "no pod gets CPUs of its own",
-            also_needs: "reservedSystemCPUs",
-            checkpoint: "cpu_manager_state",
-        },
-        Manager {
-            check: "memory-manager",
-            key: "memoryManagerPolicy",
-            on: "Static",
-            configured: config.and_then(|config| config.memory_manager_policy.as_deref()),
-            is_on: snapshot.pins_memory(),
-            loss: "no pod's memory is pinned, and each zone's shows as free",
-            also_needs: "reservedMemory",
-            checkpoint: "memory_manager_state",
-        },
-    ]
-}
+impl Manager {
+    pub(super) const CPU: Self = Self {
+        check: "cpu-manager",
+        key: "cpuManagerPolicy",
+        on: "static",
+        loss: "no pod gets CPUs of its own",
+        also_needs: "reservedSystemCPUs",
+        checkpoint: "cpu_manager_state",
+    };
+    pub(super) const MEMORY: Self = Self {
+        check: "memory-manager",
+        key: "memoryManagerPolicy",
+        on: "Static",
+        loss: "no pod's memory is pinned, and each zone's shows as free",
+        also_needs: "reservedMemory",
+        checkpoint: "memory_manager_state",
+    };
 
-impl Manager<'_> {
-    fn finding(&self) -> Finding {
-        let Self { check, key, on, loss, also_needs, checkpoint, .. } = *self;
+    pub(super) fn finding(&self, configured: Option<&str>, is_on: bool) -> Finding {
+        let Self { check, key, on, loss, also_needs, checkpoint } = *self;
         let restart = format!("drain the node, remove the kubelet's {checkpoint} file, and restart it");
-        match self.configured {
-            Some(configured) if (configured == on) != self.is_on => {
-                let state = if self.is_on { "on" } else { "off" };
+        match configured {
+            Some(configured) if (configured == on) != is_on => {
+                let state = if is_on { "on" } else { "off" };
                 let message = format!("the configuration has {key}: {configured}, and the running manager is {state}");
                 Finding::warning(check, message, format!("Check the kubelet's flags. To apply the file, {restart}"))
             }
-            _ if self.is_on => Finding::ok(check, on),
+            _ if is_on => Finding::ok(check, on),
             _ => Finding::warning(
                 check,
                 format!("it is off, so {loss}"),

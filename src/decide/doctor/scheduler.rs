@@ -6,12 +6,9 @@ use crate::base::documents;
 
 const PLUGIN: &str = "NodeResourceTopologyMatch";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-#[value(rename_all = "PascalCase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum InformerMode {
-    /// Counts running pods alone
     Shared,
-    /// Counts finished pods too; the plugin's default
     Dedicated,
 }
 

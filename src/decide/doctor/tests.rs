@@ -1,6 +1,5 @@
 use serde_json::json;
 
-use super::cluster::{NodeFacts, Survey};
 use super::*;
 use crate::decide::ledger::Ledger;
 use crate::decide::nrt;
@@ -33,7 +32,7 @@ fn facts(kubelet: &str, covered: &[&str], pods: &[Pod]) -> NodeFacts {
     NodeFacts {
         node: Some(parsed(json!({"status": {"nodeInfo": {"kubeletVersion": kubelet}}}))),
         pods: pods.iter().map(|pod| PodFacts::new(pod, Some(&object))).collect(),
-        object: Some(object),
+        object: Some(object.into()),
         agents: vec![agent("True")],
         clues: Some(Clues::default()),
         is_changing: false,
@@ -42,7 +41,10 @@ fn facts(kubelet: &str, covered: &[&str], pods: &[Pod]) -> NodeFacts {
 
 fn findings(facts: NodeFacts, scheduler: SchedulerCache) -> Vec<Finding> {
     let nodes = [("worker-0".to_owned(), facts)].into();
-    cluster::diagnose(&Survey { nodes, knows_pods: true, has_agents: true, scheduler })
+    cluster::diagnose(
+        &Survey { nodes, knows_nodes: true, knows_pods: true, has_agents: true, ..Survey::default() },
+        scheduler,
+    )
 }
 
 fn verdicts(findings: &[Finding]) -> Vec<(Status, &str)> {
@@ -50,7 +52,7 @@ fn verdicts(findings: &[Finding]) -> Vec<(Status, &str)> {
 }
 
 fn stale_because(facts: NodeFacts) -> String {
-    assert!(facts.is_stale());
+    assert!(facts.has_other_pods());
     let findings = findings(facts, SHARED);
     assert_eq!(verdicts(&findings), [(Status::Problem, "stale")]);
     findings[0].message.split_once(": ").unwrap().1.to_owned()
@@ -59,7 +61,7 @@ fn stale_because(facts: NodeFacts) -> String {
 #[test]
 fn an_object_that_stands_for_the_running_exclusive_pods_is_current() {
     let facts = facts("v1.34.3", &["db"], &[pinned("db", Phase::Running), pod_object("shared", json!({}))]);
-    assert!(!facts.is_stale());
+    assert!(!facts.has_other_pods());
     assert_eq!(findings(facts, SHARED), []);
 }
 
@@ -153,7 +155,7 @@ fn an_object_that_no_ready_agent_keeps_is_stale_whatever_its_fingerprint() {
 #[test]
 fn objects_that_would_hurt_the_scheduler_are_pointed_out() {
     let mut facts = facts("v1.34.3", &[], &[]);
-    let zones = &mut facts.object.as_mut().unwrap().zones;
+    let zones = &mut std::sync::Arc::make_mut(facts.object.as_mut().unwrap()).zones;
     zones[1].name = "node-8".into();
     zones.iter_mut().for_each(|zone| zone.resources.retain(|each| each.name != "memory"));
     assert_eq!(verdicts(&findings(facts, SHARED)), [(Status::Warning, "zones"), (Status::Problem, "zones")]);
@@ -162,13 +164,13 @@ fn objects_that_would_hurt_the_scheduler_are_pointed_out() {
 #[test]
 fn a_fault_of_many_nodes_is_one_finding() {
     let bare = |number| (format!("n{number}"), NodeFacts { node: Some(Default::default()), ..NodeFacts::default() });
-    let findings = cluster::diagnose(&Survey { nodes: (0..5000).map(bare).collect(), ..Survey::default() });
+    let findings = cluster::diagnose(&Survey { nodes: (0..5000).map(bare).collect(), ..Survey::default() }, SHARED);
     assert_eq!(verdicts(&findings), [(Status::Problem, "missing")]);
     assert_eq!(findings[0].nodes.len(), 5000);
 
     let failing = |(name, facts)| (name, NodeFacts { agents: vec![agent("False")], ..facts });
     let findings =
-        cluster::diagnose(&Survey { nodes: (0..5000).map(bare).map(failing).collect(), ..Survey::default() });
+        cluster::diagnose(&Survey { nodes: (0..5000).map(bare).map(failing).collect(), ..Survey::default() }, SHARED);
     let fixes = Vec::from_iter(findings.iter().filter_map(|finding| finding.fix.as_deref()));
     assert_eq!(fixes, ["Read `kubectl logs -n numawatch agent-x`. Do the same for the other nodes"]);
 }

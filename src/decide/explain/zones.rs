@@ -8,6 +8,8 @@ use super::bill::Draft;
 use super::measured::Workloads;
 use super::{Bill, Kind, Resource, host};
 use crate::base::units::NodeId;
+use crate::decide::alignment::Alignment;
+use crate::decide::ledger::{Holder, Ledger};
 use crate::model::cgroups::{Cgroups, Memory, Version, Zone};
 use crate::model::kubelet::PodName;
 use crate::model::snapshot::Snapshot;
@@ -99,19 +101,8 @@ pub(super) fn misplaced(workloads: &Workloads) -> Vec<Misplaced> {
     found
 }
 
-/// The zones of each pod's pinned memory or, with none, of its exclusive CPUs.
+/// Where each pinned pod's pages belong.
 pub(super) fn pinned_pods(snapshot: &Snapshot) -> BTreeMap<PodName, BTreeSet<NodeId>> {
-    let mut pinned = BTreeMap::new();
-    for pod in &snapshot.listed {
-        let held = || pod.containers.iter().map(|container| &container.resources).chain([&pod.pod_level]);
-        let mut zones: BTreeSet<NodeId> =
-            held().flat_map(|held| &held.memory).flat_map(|block| &block.nodes).copied().collect();
-        if zones.is_empty() {
-            zones.extend(held().flat_map(|held| held.cpus.iter()).filter_map(|cpu| snapshot.machine.node_of_cpu(cpu)));
-        }
-        if !zones.is_empty() {
-            pinned.insert(pod.pod.clone(), zones);
-        }
-    }
-    pinned
+    let home = |holder: &Holder| (holder.pod().clone(), Alignment::of(holder, &snapshot.machine).home);
+    Ledger::of(snapshot).live_holders().map(home).filter(|(_, zones)| !zones.is_empty()).collect()
 }

@@ -24,9 +24,8 @@ pub(crate) fn only(collection: &str, name: &str) -> String {
     format!("{collection}?fieldSelector=metadata.name%3D{}", escape(name))
 }
 
-/// The nodes that a label selector picks, or all.
-pub(crate) fn nodes_labelled(selector: Option<&str>) -> String {
-    format!("{NODES}?labelSelector={}", escape(selector.unwrap_or_default()))
+pub(super) fn nodes_labelled(selector: &str) -> String {
+    format!("{NODES}?labelSelector={}", escape(selector))
 }
 
 pub(crate) fn pods_on(node_name: &str) -> String {

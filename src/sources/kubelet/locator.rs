@@ -51,16 +51,21 @@ impl ConfigLocator {
             ConfigzUse::Prefer => true,
             ConfigzUse::Off => false,
         };
-        let (mut config, configz_error) = match if must_ask { ask.await } else { None } {
+        let (config, configz_error) = match if must_ask { ask.await } else { None } {
             Some(Ok(config)) => (Some(config), None),
             failed => (from_files?, failed.and_then(Result::err)),
         };
+        Ok(Located { config: self.overridden(config), configz_error })
+    }
+
+    /// The configuration with our own flags over it.
+    pub(crate) fn overridden(&self, mut config: Option<KubeletConfig>) -> Option<KubeletConfig> {
         if let Some(policy) = self.policy {
             config.get_or_insert_default().topology_manager_policy = policy;
         }
         if let Some((config, scope)) = config.as_mut().zip(self.scope) {
             config.topology_manager_scope = scope;
         }
-        Ok(Located { config, configz_error })
+        config
     }
 }

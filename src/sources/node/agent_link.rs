@@ -5,65 +5,64 @@ use std::collections::BTreeSet;
 use anyhow::{Context, bail, ensure};
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::rt::TokioIo;
+use serde::Deserialize;
+use serde_json::Value;
 
+use crate::base::text;
 use crate::model::cgroups::{Cgroups, Zones};
 use crate::model::cluster::{Phase, Pod};
 use crate::model::kubelet::PodName;
 use crate::model::snapshot::{self, Snapshot};
-use crate::sources::cluster::{Api, escape, paths};
+use crate::sources::cluster::{Api, is_agent, paths};
 
 pub(crate) const DETAIL_PORT: u16 = 9111;
-const AGENT_LABELS: &str = "app.kubernetes.io/name=numawatch,app.kubernetes.io/component=agent";
+/// A drop-in pod has only its peer's labels. What it shares with all others is the command that it runs.
+const DROP_IN_COMMANDS: [&str; 2] = ["resource-topology-exporter", "nfd-topology-updater"];
 const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(30);
 
-pub(crate) struct AgentLink {
+pub(super) struct AgentLink {
     api: Api,
     pod: PodName,
 }
 
 impl AgentLink {
-    /// The list path for every agent's pod.
-    pub(crate) fn all_agents() -> String {
-        format!("{}?labelSelector={}", paths::PODS, escape(AGENT_LABELS))
-    }
-
-    /// The list path for the agent's pods on one node.
-    pub(crate) fn agents_on(node_name: &str) -> String {
-        format!("{}&labelSelector={}", paths::pods_on(node_name), escape(AGENT_LABELS))
-    }
-
-    pub(crate) async fn find(api: &Api, node_name: &str) -> anyhow::Result<Self> {
-        let path = Self::agents_on(node_name);
-        let pods: Vec<Pod> = api.list(&path).await.context("cannot look for the numawatch agent")?;
-        let running = pods.iter().filter(|pod| pod.status.phase == Phase::Running);
-        // Anyone can put these labels on a pod of their own.
-        let namespaces: BTreeSet<&str> = running.clone().map(|pod| &*pod.metadata.namespace).collect();
+    pub(super) async fn find(api: &Api, node_name: &str) -> anyhow::Result<Self> {
+        let (mut agents, mut drop_ins) = (Vec::new(), Vec::new());
+        let sort = |object: Value| match Pod::deserialize(&object) {
+            Ok(pod) if pod.status.phase == Phase::Running && is_agent(&pod) => agents.push(pod),
+            Ok(pod) if pod.status.phase == Phase::Running && runs_a_peers_command(&object) => drop_ins.push(pod),
+            _ => {}
+        };
+        api.for_each(&paths::pods_on(node_name), sort).await.context("cannot look for the numawatch agent")?;
+        let pods = if agents.is_empty() { drop_ins } else { agents };
+        // Anyone can give a pod of their own these labels, or that command.
+        let namespaces: BTreeSet<&str> = pods.iter().map(|pod| &*pod.metadata.namespace).collect();
         ensure!(
             namespaces.len() <= 1,
-            "pods in several namespaces ({}) are labelled as the agent of node {node_name}; remove the one that is not",
-            crate::base::text::join(namespaces, ", ")
+            "pods in several namespaces ({}) pass for the agent of node {node_name}; remove the one that is not",
+            text::join(namespaces, ", ")
         );
-        let Some(pod) = running.min_by_key(|pod| pod.is_being_deleted()) else {
+        let Some(pod) = pods.iter().min_by_key(|pod| pod.is_being_deleted()) else {
             bail!("no numawatch agent runs on node {node_name}; install it, or run this command on the node");
         };
         Ok(Self { api: api.clone(), pod: pod.name() })
     }
 
-    pub(crate) async fn snapshot(&self) -> anyhow::Result<Snapshot> {
+    pub(super) async fn snapshot(&self) -> anyhow::Result<Snapshot> {
         Ok(Snapshot::parse("the agent's snapshot".as_ref(), &self.get("/snapshot").await?)?)
     }
 
     /// A fresh reading of the node's real use, which takes the agent half a second.
-    pub(crate) async fn cgroups(&self) -> anyhow::Result<Cgroups> {
+    pub(super) async fn cgroups(&self) -> anyhow::Result<Cgroups> {
         Ok(crate::base::input::parse_json("the agent's cgroup figures".as_ref(), &self.get("/usage").await?)?)
     }
 
     /// The same for the zones alone.
-    pub(crate) async fn zones(&self) -> anyhow::Result<Zones> {
+    pub(super) async fn zones(&self) -> anyhow::Result<Zones> {
         Ok(crate::base::input::parse_json("the agent's zone figures".as_ref(), &self.get("/usage/zones").await?)?)
     }
 
-    pub(crate) async fn get(&self, route: &str) -> anyhow::Result<String> {
+    async fn get(&self, route: &str) -> anyhow::Result<String> {
         let reply = tokio::time::timeout(TIMEOUT, self.forward(route)).await;
         let reply = reply.unwrap_or_else(|_| bail!("no answer within {TIMEOUT:?}"));
         reply.with_context(|| format!("cannot read {route} from the agent {} by port-forward", self.pod))
@@ -84,4 +83,10 @@ impl AgentLink {
         ensure!(head.status.is_success(), "{}", text.trim());
         Ok(text)
     }
+}
+
+fn runs_a_peers_command(pod: &Value) -> bool {
+    let containers = pod["spec"]["containers"].as_array().into_iter().flatten();
+    let mut programs = containers.filter_map(|container| container["command"][0].as_str()?.rsplit('/').next());
+    programs.any(|program| DROP_IN_COMMANDS.contains(&program))
 }

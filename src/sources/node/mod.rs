@@ -1,8 +1,16 @@
-//! A whole node as a source: read in place, or through its agent.
+//! A whole node as a source: read in place, through its agent, or from a file.
 
 mod agent_link;
+mod local;
+mod locate;
 pub(crate) mod reader;
+mod reading;
+mod remote;
 mod saved;
 
-pub(crate) use agent_link::{AgentLink, DETAIL_PORT};
-pub(crate) use saved::read_snapshot;
+pub(crate) use agent_link::DETAIL_PORT;
+pub(crate) use local::{Host, Local};
+pub(crate) use locate::{Breadth, Place, Wish, locate};
+pub(crate) use reading::{Reading, Use};
+pub(crate) use remote::{Fetched, Remote, ask, fetch};
+pub(crate) use saved::Saved;

@@ -120,9 +120,9 @@ impl<Source: PodResourcesSource> Reader<Source> {
 
 /// The host name in lower case, which is what a kubelet calls its Node unless told otherwise.
 pub(crate) fn default_node_name() -> String {
-    node_name_in_environment().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().to_lowercase())
+    node_name_in_environment().unwrap_or_else(|| gethostname::gethostname().to_string_lossy().to_lowercase())
 }
 
-pub(crate) fn node_name_in_environment() -> Option<String> {
+pub(super) fn node_name_in_environment() -> Option<String> {
     std::env::var("NODE_NAME").ok().filter(|name| !name.is_empty())
 }

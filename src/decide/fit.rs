@@ -1,4 +1,4 @@
-//! What `fit` has to say, as its JSON output has it.
+//! Whether workloads fit a node or a cluster, as `fit`'s JSON output has it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,21 +6,48 @@ use serde::Serialize;
 
 use crate::base::input::is_default;
 use crate::decide::admission::{self, Change, Kubelet, Placement, Stop};
+use crate::decide::doctor::Stale;
 use crate::model::candidate::Candidate;
-use crate::sources::manifest::Workload;
 
 /// Not one of the kubelet's reasons: the scheduler would not send the pod to this node.
 const UNSCHEDULABLE: &str = "Unschedulable";
 
-pub(super) enum Target {
-    Node(Kubelet),
+pub(crate) enum Target {
+    Node(Subject),
     /// By name. A node without an NRT object has no state.
-    Cluster(BTreeMap<String, Option<Kubelet>>),
+    Cluster(BTreeMap<String, Option<Subject>>),
+}
+
+pub(crate) struct Subject {
+    pub kubelet: Kubelet,
+    pub doubt: Option<Doubt>,
+}
+
+/// What the kubelet's model cannot see for itself.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub(crate) enum Doubt {
+    #[error("its object may be out of date: {0}")]
+    Stale(Stale),
+    /// It leaves a refusal standing.
+    #[error("the Node or its pods could not be read, so the node as a whole may be full")]
+    Totals,
+}
+
+/// One workload to judge.
+pub(crate) struct Question<'a> {
+    pub kind: &'a str,
+    pub name: &'a str,
+    pub pod: &'a Candidate,
+    /// The cluster's settings that were taken at their defaults to work out the pod.
+    pub assumed: &'a [String],
+    pub wanted: usize,
+    /// What has become of an existing pod so far.
+    pub status: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Verdict {
+pub(crate) struct Verdict {
     /// `None` if it cannot be predicted.
     pub admitted: Option<bool>,
     pub reason: Option<String>,
@@ -30,14 +57,17 @@ pub(super) struct Verdict {
 }
 
 #[derive(Serialize)]
-pub(super) struct Answer {
+pub(crate) struct Answer {
     #[serde(flatten)]
     pub verdict: Verdict,
     pub workloads: Vec<WorkloadAnswer>,
+    /// The objects that seem to make pods, which could not be worked out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unjudged: Vec<String>,
 }
 
 #[derive(Serialize)]
-pub(super) struct WorkloadAnswer {
+pub(crate) struct WorkloadAnswer {
     pub kind: String,
     pub name: String,
     /// What has become of an existing pod so far.
@@ -52,7 +82,7 @@ pub(super) struct WorkloadAnswer {
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct NodeAnswer {
+pub(crate) struct NodeAnswer {
     pub name: String,
     /// Whether all wanted replicas fit here, and if not, what stops the next.
     #[serde(flatten)]
@@ -64,7 +94,7 @@ pub(super) struct NodeAnswer {
 }
 
 #[derive(Serialize)]
-pub(super) struct Replica {
+pub(crate) struct Replica {
     pub containers: Vec<Placement>,
 }
 
@@ -93,20 +123,24 @@ impl Verdict {
 
 impl Answer {
     /// Each workload is judged by itself, on the present state. All must be admitted.
-    pub fn new(workloads: &[Workload], status: Option<String>, target: &Target, wanted: usize) -> Self {
-        let workloads: Vec<_> =
-            workloads.iter().map(|workload| WorkloadAnswer::new(workload, status.clone(), target, wanted)).collect();
+    pub fn new<'a>(questions: impl IntoIterator<Item = Question<'a>>, target: &Target) -> Self {
+        let workloads: Vec<_> = questions.into_iter().map(|question| WorkloadAnswer::new(question, target)).collect();
         let first =
             |admitted| workloads.iter().map(|workload| &workload.verdict).find(|verdict| verdict.admitted == admitted);
         let verdict = first(Some(false)).or(first(None)).cloned().unwrap_or_else(Verdict::admitted);
-        Self { verdict, workloads }
+        Self { verdict, workloads, unjudged: Vec::new() }
+    }
+
+    /// With anything left unjudged there is no yes.
+    pub fn besides(self, unjudged: Vec<String>) -> Self {
+        let doubt = unjudged.first().filter(|_| self.verdict.admitted == Some(true));
+        Self { verdict: doubt.cloned().map_or(self.verdict, Verdict::unknown), unjudged, ..self }
     }
 }
 
 impl WorkloadAnswer {
-    fn new(workload: &Workload, status: Option<String>, target: &Target, wanted: usize) -> Self {
-        let pod = &workload.pod;
-        let (nodes, verdict) = match target {
+    fn new(Question { kind, name, pod, assumed, wanted, status }: Question<'_>, target: &Target) -> Self {
+        let (mut nodes, verdict) = match target {
             Target::Node(node) => {
                 let answer = NodeAnswer::in_detail(node, pod, wanted);
                 let verdict = answer.verdict.clone();
@@ -114,14 +148,15 @@ impl WorkloadAnswer {
             }
             Target::Cluster(states) => {
                 let row =
-                    |(name, state): (&String, &Option<Kubelet>)| NodeAnswer::as_row(name, state.as_ref(), pod, wanted);
+                    |(name, state): (&String, &Option<Subject>)| NodeAnswer::as_row(name, state.as_ref(), pod, wanted);
                 let rows: Vec<_> = states.iter().map(row).collect();
                 let verdict = cluster_verdict(&rows, states, wanted);
                 (rows, verdict)
             }
         };
+        nodes.iter_mut().for_each(|node| node.unchecked.extend_from_slice(assumed));
         let fit = replicas_on(&nodes).min(wanted);
-        Self { kind: workload.kind.clone(), name: workload.name.clone(), status, verdict, wanted, fit, nodes }
+        Self { kind: kind.into(), name: name.into(), status, verdict, wanted, fit, nodes }
     }
 }
 
@@ -130,7 +165,7 @@ fn replicas_on(nodes: &[NodeAnswer]) -> usize {
 }
 
 /// Nodes that no exporter runs on, as control planes often are, do not put a refusal in doubt.
-fn cluster_verdict(rows: &[NodeAnswer], states: &BTreeMap<String, Option<Kubelet>>, wanted: usize) -> Verdict {
+fn cluster_verdict(rows: &[NodeAnswer], states: &BTreeMap<String, Option<Subject>>, wanted: usize) -> Verdict {
     if replicas_on(rows) >= wanted {
         return Verdict::admitted();
     }
@@ -143,37 +178,43 @@ fn cluster_verdict(rows: &[NodeAnswer], states: &BTreeMap<String, Option<Kubelet
 }
 
 impl NodeAnswer {
-    fn new(node: &Kubelet, pod: &Candidate, wanted: usize) -> Self {
-        let forecast = admission::forecast(node, pod, wanted);
+    fn new(Subject { kubelet, doubt }: &Subject, pod: &Candidate, wanted: usize) -> Self {
+        let forecast = admission::forecast(kubelet, pod, wanted);
+        if let Some(doubt) = doubt.filter(|doubt| matches!(doubt, Doubt::Stale(_)) || !forecast.admitted.is_empty()) {
+            return Self::bare(kubelet.name(), Verdict::unknown(doubt.to_string()));
+        }
         Self {
-            name: node.name().into(),
+            name: kubelet.name().into(),
             verdict: Verdict::of(forecast.stop),
-            warnings: admission::warnings(node, pod, forecast.admitted.first().map_or(&[], Vec::as_slice)),
-            unchecked: admission::unchecked(node, pod),
+            warnings: admission::warnings(kubelet, pod, forecast.admitted.first().map_or(&[], Vec::as_slice)),
+            unchecked: admission::unchecked(kubelet, pod),
             replicas: forecast.admitted.into_iter().map(|containers| Replica { containers }).collect(),
             would_fit: Vec::new(),
         }
     }
 
-    fn in_detail(node: &Kubelet, pod: &Candidate, wanted: usize) -> Self {
+    fn bare(name: &str, verdict: Verdict) -> Self {
+        Self { name: name.into(), verdict, ..Self::default() }
+    }
+
+    fn in_detail(node: &Subject, pod: &Candidate, wanted: usize) -> Self {
         let mut answer = Self::new(node, pod, wanted);
         if answer.replicas.is_empty() && answer.verdict.admitted == Some(false) {
-            answer.would_fit = admission::advise(node, pod);
+            answer.would_fit = admission::advise(&node.kubelet, pod);
         }
-        answer.warnings.extend(
-            admission::why_unschedulable(node, pod).map(|why| format!("the scheduler would not send it here: {why}")),
-        );
+        let unschedulable = admission::why_unschedulable(&node.kubelet, pod);
+        answer.warnings.extend(unschedulable.map(|why| format!("the scheduler would not send it here: {why}")));
         answer
     }
 
-    fn as_row(name: &str, node: Option<&Kubelet>, pod: &Candidate, wanted: usize) -> Self {
-        let verdict = match node.map(|node| (node, admission::why_unschedulable(node, pod))) {
+    fn as_row(name: &str, node: Option<&Subject>, pod: &Candidate, wanted: usize) -> Self {
+        let verdict = match node.map(|node| (node, admission::why_unschedulable(&node.kubelet, pod))) {
             Some((node, None)) => return Self::new(node, pod, wanted),
             Some((_, cause)) => {
                 Verdict { admitted: Some(false), reason: Some(UNSCHEDULABLE.into()), cause, ..Verdict::default() }
             }
             None => Verdict::unknown("the node has no NRT object".into()),
         };
-        Self { name: name.into(), verdict, ..Self::default() }
+        Self::bare(name, verdict)
     }
 }
