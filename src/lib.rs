@@ -19,9 +19,9 @@ pub use base::units::{CpuListError, CpuSet, NodeId};
 #[doc(hidden)]
 pub use cli::main;
 pub use decide::pressure;
-pub use model::kubelet::{Devices, ListedContainer, ListedPod, MemoryBlock, PodName, Resources};
+pub use model::kubelet::{MemoryBlock, PodName};
 pub use model::machine::{Machine, NumaNode};
 pub use model::nrt::{Counts, FingerprintMethod};
-pub use scanner::{Scan, Scanner, Zone};
+pub use scanner::{Devices, ListedContainer, ListedPod, PodResourcesSource, Resources, Scan, Scanner, Zone};
 pub use sources::error::Error;
-pub use sources::kubelet::{KubeletClient, PodResourcesSource};
+pub use sources::kubelet::KubeletClient;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::base::units::{MEMORY, NodeId};
 use crate::model::cluster::Pod;
-use crate::model::kubelet::{ListedContainer, ListedPod, MemoryBlock, PodName, Resources};
+use crate::model::kubelet::{DeviceIds, ListedContainer, ListedPod, MemoryBlock, PodName, Resources};
 use crate::model::machine::{Machine, NumaNode};
 use crate::model::snapshot::{self, Snapshot};
 
@@ -106,7 +106,8 @@ impl Resources {
     }
 
     pub(crate) fn with_device(mut self, resource: &str, id: &str, nodes: &[u32]) -> Self {
-        self.add_device(resource, id, nodes.iter().copied().map(NodeId));
+        let all = self.devices.entry(resource.into()).or_default();
+        *all = DeviceIds::union([all, &parsed(json!({id: nodes}))]);
         self
     }
 }

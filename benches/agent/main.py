@@ -9,6 +9,7 @@ from pathlib import Path
 import burst
 import costs
 import delays
+import devices
 import endurance
 import scale
 from contenders import Contender, Nfd, Numawatch, Rte
@@ -19,6 +20,7 @@ PARTS: dict[str, Callable[[list[Contender], float], Bounds]] = {
     "costs": costs.run,
     "burst": lambda _, effort: burst.run(effort),
     "scale": lambda _, effort: scale.run(effort),
+    "devices": lambda _, effort: devices.run(effort),
     "endurance": lambda _, effort: endurance.run(effort),
 }
 

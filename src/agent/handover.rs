@@ -2,9 +2,8 @@
 //!
 //! That folder holds the node's credentials. This runs in a container of its own, with no token and no port.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -16,7 +15,7 @@ use tokio::net::UnixListener;
 
 use super::file_events::{FileEvent, FileEvents};
 use crate::base::text::printable;
-use crate::sources::kubelet::{self, CheckpointFiles, Configz, KubeletPaths, handover};
+use crate::sources::kubelet::{self, CheckpointFiles, Configz, KubeletPaths, Stamp, handover};
 use crate::sources::whole_file;
 
 /// How often to look while inotify is missing.
@@ -52,16 +51,6 @@ pub(crate) async fn run(original: KubeletPaths, configz: Configz, to: &Path) -> 
 
 fn watch(events: &mut FileEvents) -> bool {
     events.renew().inspect_err(|error| tracing::warn!("{error}")).unwrap_or(false)
-}
-
-/// Tells one version of a file from the next.
-#[derive(PartialEq)]
-struct Stamp([u64; 2], [i64; 2]);
-
-impl From<Metadata> for Stamp {
-    fn from(file: Metadata) -> Self {
-        Self([file.ino(), file.size()], [file.mtime(), file.mtime_nsec()])
-    }
 }
 
 struct Handover {

@@ -15,11 +15,11 @@ use super::settings::Settings;
 use super::state::Shared;
 use super::task::{Context, Step, Tasks};
 use super::trouble::Area;
+use crate::base::text;
 use crate::decide::ledger::Discrepancy;
 use crate::model::nrt::names;
 use crate::sources::cluster::Backoff;
-use crate::sources::error::Cause;
-use crate::sources::kubelet::KubeletError;
+use crate::sources::error::{Cause, KubeletError};
 use crate::sources::node::reader::Depth;
 
 /// The poll while one of the signals is missing.
@@ -181,7 +181,7 @@ impl MainLoop {
             Cause::NotReady(_) => ("kubelet_starting", true),
             Cause::Kubelet(KubeletError::RateLimited) => ("kubelet_rate_limit", true),
             Cause::Kubelet(_) | Cause::Other(_) => ("kubelet", false),
-            Cause::Input(_) => ("files", false),
+            Cause::Input(_) | Cause::DamagedCheckpoint(_) => ("files", false),
         };
         self.shared.metrics.count_error(cause);
         self.shared.troubles.set(Area::Scan, Some(&error));
@@ -192,8 +192,12 @@ impl MainLoop {
     fn scan_succeeded(&mut self, reading: &Arc<Reading>) {
         self.scan_backoff.reset();
         self.shared.troubles.set(Area::Scan, None::<&str>);
-        // The cluster view says why the pods are unknown, and this finding's advice would mislead.
-        let is_told = |finding: &Discrepancy| self.cluster.is_some() && *finding == Discrepancy::NoApiPods;
+        let is_damage = |finding: &&Discrepancy| matches!(finding, Discrepancy::DamagedCheckpoint(_));
+        let damage = text::join(reading.ledger.findings.iter().filter(is_damage), ". ");
+        self.shared.troubles.set(Area::Checkpoint, Some(damage).filter(|damage| !damage.is_empty()));
+        // The cluster view says why the pods are unknown, and that finding's advice would mislead.
+        let is_told =
+            |finding: &Discrepancy| is_damage(&finding) || self.cluster.is_some() && *finding == Discrepancy::NoApiPods;
         self.shared
             .troubles
             .note_findings(reading.ledger.findings.iter().filter(|each| !is_told(each)).cloned().collect());

@@ -29,6 +29,8 @@ const EAGER_SPELL: Duration = Duration::from_secs(2);
 const PARTING_SPELL: Duration = Duration::from_secs(30);
 /// One admission's file events all come within this time.
 const ONE_CHANGE: Duration = Duration::from_millis(100);
+/// How long a damaged checkpoint may be one that someone is still writing. Then we go on without it.
+const DAMAGE_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) struct Observer {
     reader: Reader<KubeletClient>,
@@ -38,6 +40,7 @@ pub(super) struct Observer {
     connection: u64,
     /// When we connected to a kubelet that has not yet given a consistent reading, or last saw its managers down.
     unproven_since: Option<Instant>,
+    damaged_since: Option<Instant>,
     flux: Flux,
     listed_changed_at: Option<Instant>,
 }
@@ -57,6 +60,7 @@ impl Observer {
             last_good: None,
             connection: 0,
             unproven_since: None,
+            damaged_since: None,
             flux: Flux::default(),
             listed_changed_at: None,
         }
@@ -125,6 +129,7 @@ impl Observer {
         (snapshot.pods, snapshot.node) = (pods, cluster.and_then(|cluster| cluster.node()));
 
         let now = Instant::now();
+        self.wait_out_damage(&snapshot, now)?;
         if self.last_good.as_ref().is_some_and(|last| last.snapshot.listed != snapshot.listed) {
             self.listed_changed_at = Some(now);
         }
@@ -154,6 +159,18 @@ impl Observer {
         self.unproven_since.take_if(|_| !awaits_pods);
         self.last_good = Some(Arc::new(Reading::new(snapshot, ledger, &self.options)));
         Ok(self.last_good.clone())
+    }
+
+    /// A first reading does not wait, since it has no good object to keep.
+    fn wait_out_damage(&mut self, snapshot: &Snapshot, now: Instant) -> Result<(), Error> {
+        let damage = |snapshot: &Snapshot| snapshot.checkpoints.as_ref()?.damaged.values().next().cloned();
+        let why = damage(snapshot);
+        self.damaged_since = why.is_some().then(|| self.damaged_since.unwrap_or(now));
+        let was_whole = self.last_good.as_ref().is_some_and(|last| damage(&last.snapshot).is_none());
+        match why.zip(self.damaged_since) {
+            Some((why, since)) if was_whole && now < since + DAMAGE_PATIENCE => Err(Error::damaged_checkpoint(&why)),
+            _ => Ok(()),
+        }
     }
 
     async fn read(&mut self, depth: Depth) -> Result<Snapshot, Error> {
@@ -237,8 +254,8 @@ mod tests {
     #[test]
     fn so_does_a_pod_that_ends_by_itself_before_the_api_server_knows() {
         let asked = json!({"cpu": 1, "memory": "1Gi", "a.com/nic": 1});
-        let mut node = base_node().listing("a", &[("app", cpus("1"))]).with_object(pod_object("a", asked));
-        node.allocatable.add_device("a.com/nic", "n", []);
+        let node = base_node().listing("a", &[("app", cpus("1"))]).with_object(pod_object("a", asked));
+        let node = node.offering_device("a.com/nic", "n", &[]);
         let (mut flux, now) = (Flux::default(), Instant::now());
         assert!(flux.needs_second_look(&Ledger::of(&node), now));
         assert!(!flux.needs_second_look(&Ledger::of(&node), now));

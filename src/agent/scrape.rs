@@ -8,6 +8,7 @@ use prometheus_client::registry::Registry;
 use super::reading::Reading;
 use super::state::Shared;
 use crate::model::cgroups::Zones;
+use crate::model::kubelet::Manager;
 use crate::model::nrt::Counts;
 use crate::serve::{Labels, labels};
 
@@ -37,10 +38,20 @@ pub(super) fn registry(shared: &Shared, used: &Zones) -> Registry {
             "Gaps and disagreements in the sources; see the log",
             ConstGauge::new(reading.ledger.findings.len() as i64),
         );
+        register_damage(registry, &reading);
         register_zones(registry, &reading);
         register_use(registry, &reading, used);
     }
     all
+}
+
+fn register_damage(registry: &mut Registry, reading: &Reading) {
+    let Some(checkpoints) = &reading.snapshot.checkpoints else { return };
+    let damaged = Family::<Labels, Gauge>::default();
+    for (manager, name) in [(Manager::Cpu, "cpu"), (Manager::Memory, "memory"), (Manager::Devices, "devices")] {
+        damaged.get_or_create(&labels([("manager", name)])).set(checkpoints.damaged.contains_key(&manager).into());
+    }
+    registry.register("checkpoint_damaged", "1 while the agent goes on without this manager's checkpoint", damaged);
 }
 
 fn register_zones(registry: &mut Registry, reading: &Reading) {

@@ -22,9 +22,6 @@ fn each_malformed_file_of_a_node_is_named() {
         ("sys/devices/system/node/node1/meminfo", "Node 1 MemTotal: much kB"),
         ("sys/devices/system/node/node0/hugepages/hugepages-1048576kB/nr_hugepages", "-1"),
         ("sys/devices/system/cpu/online", "0-4294967295"),
-        ("cpu_manager_state", r#"{"policyName":"static","entr"#),
-        ("memory_manager_state", ""),
-        ("device-plugins/kubelet_internal_checkpoint", "[]"),
         ("config.yaml", "topologyManagerPolicy: strict"),
         ("list.json", r#"{"podResources": 3}"#),
     ] {
@@ -32,6 +29,23 @@ fn each_malformed_file_of_a_node_is_named() {
         let path = node.write(file, content);
 
         numawatch(&["scan", "--from", node.path()]).fails_with(&[&path]);
+    }
+}
+
+#[test]
+fn a_malformed_checkpoint_is_named_and_the_scan_goes_on() {
+    for (file, content) in [
+        ("cpu_manager_state", r#"{"policyName":"static","entr"#),
+        ("memory_manager_state", ""),
+        ("device-plugins/kubelet_internal_checkpoint", "[]"),
+    ] {
+        let node = Scratch::copy_of(TWO_SOCKETS);
+        let path = node.write(file, content);
+
+        let run = numawatch(&["scan", "--from", node.path()]);
+
+        assert!(run.stderr.contains(&path) && run.stderr.contains("going on without it"), "{}", run.stderr);
+        assert!(run.text().contains("node-1"));
     }
 }
 

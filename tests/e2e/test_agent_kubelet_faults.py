@@ -4,6 +4,7 @@ import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.request import urlretrieve
 
 import pytest
 
@@ -18,8 +19,10 @@ from lab import (
     available,
     container,
     figures,
+    free_port,
     guaranteed,
     listed_pod,
+    numawatch,
     pod,
     pod_path,
     rpc,
@@ -34,6 +37,7 @@ from lab.faults import cut_off, throttling
 from lab.machine import id_list
 from lab.node import LISTER
 from lab.scripted import device_entries
+from lab.shared_gpus import SHARED_GPU, SharedGpus
 
 
 def create_running_pod(scripted, name):
@@ -238,17 +242,28 @@ def test_a_busy_neighbour_on_the_socket_only_delays_the_agent(kubelet, settled_a
     assert_recovers(settled_agent, last_good)
 
 
-def test_a_list_reply_over_4_mib_is_read(scripted, scripted_agent):
-    shares = [Device("example.com/share", f"{n:0200}", (1,)) for n in range(25_000)]
+def test_a_gpu_sharing_plugins_ids_are_read_and_survive_a_snapshot(scripted, start_agent, tmp_path):
+    gpus = SharedGpus(scripted, 220_000)
+    gpus.grant(greedy=range(7, 219_000), modest=range(219_000, 219_010))
+    assert min(map(len, scripted.replies.values())) > 16 * MIB
+    detail = f"127.0.0.1:{free_port()}"
+
+    agent = start_agent(scripted, "--poll-interval=1h", f"--detail-listen={detail}")
+
+    assert available(agent.wait_for_nrt(), SHARED_GPU) == [7, 990]
+    saved, _ = urlretrieve(f"http://{detail}/snapshot", tmp_path / "node.json")
+    replayed = json.loads(numawatch("scan", "--from", saved, "-o", "json").stdout)
+    assert available(replayed, SHARED_GPU) == [7, 990]
+
+
+def test_a_resources_name_stays_text_in_the_metrics(scripted, scripted_agent):
+    odd = Device("example.com/a\x1b[2J\r\x00\u202e", "one", (0,))
     offered = scripted.replies["GetAllocatableResources"]
-    scripted.replies["GetAllocatableResources"] = rpc.encode_reply(
-        f"{LISTER}/GetAllocatableResources", offered | {"devices": device_entries(shares)}
-    )
+    scripted.replies["GetAllocatableResources"] = offered | {"devices": device_entries([odd])}
 
-    scripted.set_pods([listed_pod("greedy", devices=shares[7:])])
+    wait_until(lambda: "example.com/a" in scripted_agent.get("/metrics")[1], "the resource")
 
-    assert len(scripted.replies["List"]) > 4 * MIB
-    wait_equal(lambda: available(scripted.nrt(), "example.com/share"), [7])
+    assert all(line.isprintable() for line in scripted_agent.get("/metrics")[1].split("\n"))
 
 
 def test_a_change_that_nothing_signals_is_found_by_the_poll(scripted, scripted_agent):
@@ -281,6 +296,22 @@ def test_a_torn_or_corrupt_checkpoint_is_named_and_frees_nothing(kubelet, settle
     lines = [line.partition("WARN")[2] for line in settled_agent.complaints("WARN")]
     assert len(lines) == len(set(lines))
     assert_recovers(settled_agent, last_good)
+
+
+def test_a_checkpoint_that_stays_corrupt_does_not_freeze_the_object(kubelet, settled_agent):
+    """The kubelet writes this one only for a pod with a device."""
+    file = kubelet.dir / DEVICE_CHECKPOINT
+    whole = file.read_bytes()
+    file.write_bytes(whole[:-9])
+
+    kubelet.run(guaranteed("next", cpu=6))
+
+    wait_equal(lambda: available(kubelet.nrt()), [3, 2])
+    settled_agent.wait_until_ready()
+    settled_agent.wait_for_log(f"WARN.*{file}")
+    assert settled_agent.metric("numawatch_checkpoint_damaged", manager="devices") == 1
+    file.write_bytes(whole)
+    wait_equal(lambda: settled_agent.metric("numawatch_checkpoint_damaged"), 0)
 
 
 def test_without_inotify_it_polls_and_says_so_once(scripted, start_agent):

@@ -11,8 +11,8 @@ use crate::model::machine::Machine;
 use crate::model::nrt::Nrt;
 use crate::model::snapshot::Snapshot;
 use crate::sources::cluster::{Api, ApiError, Selection, paths};
-use crate::sources::error::Cause;
-use crate::sources::kubelet::{KubeletClient, KubeletError, KubeletPaths, PodResourcesSource};
+use crate::sources::error::{Cause, KubeletError};
+use crate::sources::kubelet::{KubeletClient, KubeletPaths, Replies};
 use crate::sources::node::{Local, Place, Remote, Use};
 
 pub(super) async fn check(args: &Args, place: &Place) -> anyhow::Result<Vec<Finding>> {

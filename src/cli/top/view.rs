@@ -218,7 +218,7 @@ impl PodView {
             numa_nodes: held.nodes(machine),
             cpus: held.cpus.clone(),
             memory: held.memory.clone(),
-            devices: held.devices.iter().map(|(name, ids)| (name.clone(), ids.keys().cloned().collect())).collect(),
+            devices: held.devices.iter().map(|(name, ids)| (name.clone(), ids.ids().iter().collect())).collect(),
         });
         let Alignment { zones, straddles, .. } = Alignment::of(holder, machine);
         Self { pod: holder.pod().clone(), numa_nodes: zones, straddles, containers: containers.collect() }

@@ -356,7 +356,7 @@ mod device_choice {
         let (mut node, pod) = (base_node().with_nics(&[&[]]), &pod_of(&[], &[nics("app", 1)]));
         assert_eq!(node.judge(pod), "nic@");
         assert!(node.warnings(pod).contains("the plugin for example.com/nic reports no topology"));
-        node.allocatable.devices_on_no_node.insert((NIC.into(), "nic-0".into()));
+        node.allocatable.devices_on_no_node = crate::testing::parsed(serde_json::json!([[NIC, "nic-0"]]));
         assert_eq!(
             node.cause(pod),
             "container app needs 1 example.com/nic in one zone; node-0 has 0 free, node-1 has 0, and 1 in no zone"

@@ -37,5 +37,5 @@ impl Alignment {
 fn is_local_to(node: NodeId, held: &Resources, machine: &Machine) -> bool {
     held.cpus.iter().all(|cpu| machine.node_of_cpu(cpu) == Some(node))
         && held.memory.iter().flat_map(|block| &block.nodes).all(|other| *other == node)
-        && held.each_device().all(|(_, _, nodes)| nodes.is_empty() || nodes.contains(&node))
+        && held.device_groups().all(|(_, _, nodes)| nodes.is_empty() || nodes.contains(&node))
 }

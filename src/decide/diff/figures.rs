@@ -81,7 +81,8 @@ impl Account<'_> {
         let gap = units::amount(resource, ours.available.abs_diff(theirs.available));
         let has_wide_device = |holder: &&Holder| {
             let held = holder.total();
-            held.each_device().any(|(name, _, nodes)| name == resource && nodes.len() > 1 && nodes.contains(&self.zone))
+            held.device_groups()
+                .any(|(name, _, nodes)| name == resource && nodes.len() > 1 && nodes.contains(&self.zone))
         };
         match counted().find(has_wide_device) {
             _ if theirs.available < ours.available => {
@@ -136,8 +137,10 @@ impl Account<'_> {
     fn amount(&self, held: &Resources, resource: &str) -> u64 {
         let machine = &self.snapshot.machine;
         let cpus = held.cpus.iter().filter(|cpu| resource == CPU && machine.node_of_cpu(*cpu) == Some(self.zone));
-        let devices = held.each_device().filter(|(name, _, nodes)| *name == resource && nodes.contains(&self.zone));
+        let devices = held.device_groups().filter(|(name, _, nodes)| *name == resource && nodes.contains(&self.zone));
         let blocks = held.memory.iter().filter(|block| block.resource == resource && block.nodes.contains(&self.zone));
-        blocks.fold((cpus.count() + devices.count()) as u64, |sum, block| sum.saturating_add(block.bytes))
+        blocks.fold(cpus.count() as u64 + devices.map(|(_, ids, _)| ids.len()).sum::<u64>(), |sum, block| {
+            sum.saturating_add(block.bytes)
+        })
     }
 }

@@ -76,6 +76,6 @@ pub(super) fn unseen(pod: &PodName) -> String {
 /// RTE's rule for "exclusive".
 fn is_on_a_zone(listed: &ListedPod) -> bool {
     listed.containers.iter().map(|container| &container.resources).any(|held| {
-        !held.cpus.is_empty() || !held.memory.is_empty() || held.each_device().any(|(_, _, nodes)| !nodes.is_empty())
+        !held.cpus.is_empty() || !held.memory.is_empty() || held.device_groups().any(|(_, _, nodes)| !nodes.is_empty())
     })
 }

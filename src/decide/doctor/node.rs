@@ -122,7 +122,7 @@ fn from_ledger(finding: &ledger::Discrepancy) -> Option<Finding> {
 }
 
 fn devices_without_topology(snapshot: &Snapshot) -> Option<Finding> {
-    let unplaced = snapshot.allocatable.each_device().filter(|(_, _, nodes)| nodes.is_empty());
+    let unplaced = snapshot.allocatable.device_groups().filter(|(_, _, nodes)| nodes.is_empty());
     let names: BTreeSet<&String> = unplaced.map(|(name, ..)| name).collect();
     (!names.is_empty()).then(|| {
         let message = format!("some devices report no NUMA node, so they are in no zone: {}", some_of(names));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::unlisted::{self, Unlisted};
 use crate::base::units::is_memory;
 use crate::model::cluster::{Container, Phase, Pod};
-use crate::model::kubelet::{ListedPod, Manager, PodName, Resources};
+use crate::model::kubelet::{DeviceIds, ListedPod, Manager, PodName, Resources};
 use crate::model::snapshot::Snapshot;
 
 /// One pod's checkpoint entries, by container name.
@@ -64,18 +64,7 @@ impl Holder {
 
     /// All that the pod holds, each CPU, device and byte once.
     pub(crate) fn total(&self) -> Resources {
-        let mut total = Resources::default();
-        self.add_to(&mut total);
-        total
-    }
-
-    pub(super) fn add_to(&self, sum: &mut Resources) {
-        let blocks_before = sum.memory.len();
-        self.containers.iter().for_each(|holding| sum.absorb(&holding.resources));
-        if !self.pod_level.memory.is_empty() {
-            sum.memory.truncate(blocks_before);
-        }
-        sum.absorb(&self.pod_level);
+        total([self])
     }
 
     /// Whether this may be a passing state that a second look, a moment later, would not show.
@@ -95,6 +84,21 @@ impl Holder {
             }
         }
     }
+}
+
+/// CPUs and devices are sets, so shared ones count once. Memory blocks add up.
+pub(super) fn total<'a>(holders: impl IntoIterator<Item = &'a Holder>) -> Resources {
+    let (mut total, mut devices) = (Resources::default(), BTreeMap::<_, Vec<_>>::new());
+    for Holder { containers, pod_level, .. } in holders {
+        for held in containers.iter().map(|holding| &holding.resources).chain([pod_level]) {
+            total.cpus.extend(held.cpus.iter());
+            held.devices.iter().for_each(|(name, ids)| devices.entry(name).or_default().push(ids));
+        }
+        let of_containers = containers.iter().flat_map(|holding| &holding.resources.memory);
+        total.memory.extend(of_containers.filter(|_| pod_level.memory.is_empty()).chain(&pod_level.memory).cloned());
+    }
+    total.devices = devices.into_iter().map(|(name, parts)| (name.clone(), DeviceIds::union(parts))).collect();
+    total
 }
 
 pub(super) fn identify(snapshot: &Snapshot) -> Vec<Holder> {
@@ -133,7 +137,7 @@ fn explains(entries: &Entries, listed: &ListedPod) -> bool {
     let covers = |entry: &Resources, shown: &Resources| {
         shown.cpus.is_subset(&entry.cpus)
             && shown.memory.iter().all(|block| entry.memory.contains(block))
-            && shown.each_device().all(|(name, id, _)| entry.devices.get(name).is_some_and(|ids| ids.contains_key(id)))
+            && shown.devices.iter().all(|(name, ids)| entry.devices.get(name).is_some_and(|all| ids.is_subset(all)))
     };
     let mut holding = listed.containers.iter().filter(|container| !container.resources.is_empty()).peekable();
     holding.peek().is_some()

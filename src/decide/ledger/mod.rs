@@ -23,7 +23,7 @@ pub(crate) use unlisted::at_most as unlisted_at_most;
 pub(crate) use zones::Zone;
 
 use crate::base::units::NodeId;
-use crate::model::kubelet::{MemoryBlock, PodName, Resources};
+use crate::model::kubelet::{MemoryBlock, PodName};
 use crate::model::managers::Block;
 use crate::model::snapshot::Snapshot;
 use crate::model::zone::Mask;
@@ -49,8 +49,7 @@ impl Ledger {
     pub(crate) fn counting(snapshot: &Snapshot, counts: impl Fn(&PodName) -> bool) -> Self {
         let holders = holders::identify(snapshot);
         let counted = || holders.iter().filter(|holder| holder.is_live() && counts(holder.pod()));
-        let mut held = Resources::default();
-        counted().for_each(|holder| holder.add_to(&mut held));
+        let held = holders::total(counted());
         let devices = devices::count(snapshot, &held);
         let mut zones = zones::account(snapshot, &held.cpus, &devices);
         let memory = Memory::of(snapshot, zones::idle(&zones), &holders, &held.memory);

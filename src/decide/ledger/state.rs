@@ -4,11 +4,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::devices::{self, Nodes};
+use super::devices::{self, Found, Nodes};
+use super::holders;
 use super::memory::{self, Source};
 use super::{Holder, Ledger};
-use crate::base::units::{CpuSet, hugepages_name};
-use crate::model::kubelet::{Manager, TopologyPolicy};
+use crate::base::units::{CpuSet, NodeId, hugepages_name};
+use crate::model::kubelet::{IdSet, Manager, TopologyPolicy};
 use crate::model::machine::{Machine, NumaNode};
 use crate::model::managers::{
     CountedPod, CpuState, DeviceState, DevicesAt, Gap, HeldDevices, ManagerState, MemoryState, Place, ZoneLayout,
@@ -46,7 +47,9 @@ impl Ledger {
         let holds = |holder: &&Holder| {
             !holder.containers.is_empty() || !holder.pod_level.is_empty() || !holder.unlisted.is_empty()
         };
-        self.live_holders().filter(holds).map(|holder| (holder, counted(snapshot, holder)))
+        let with_devices = self.live_holders().filter(|_| !self.devices.is_empty());
+        let locate = devices::locator(snapshot, holders::total(with_devices));
+        self.live_holders().filter(holds).map(move |holder| (holder, counted(snapshot, holder, &locate)))
     }
 
     fn cpu_state(&self, machine: &Machine) -> CpuState {
@@ -107,15 +110,20 @@ impl Ledger {
     }
 }
 
-fn counted(snapshot: &Snapshot, holder: &Holder) -> CountedPod {
+fn counted(
+    snapshot: &Snapshot,
+    holder: &Holder,
+    locate: impl Fn(&String, &IdSet, &BTreeSet<NodeId>) -> Vec<Found>,
+) -> CountedPod {
     let total = holder.total();
     let blocks = |is_init: bool| {
         let containers = holder.containers.iter().filter(move |holding| holding.is_init == is_init);
         memory::ranked(snapshot, containers.flat_map(|holding| &holding.resources.memory))
     };
     let mut devices = BTreeMap::<(&String, Place), HeldDevices>::new();
-    for (name, id, nodes) in total.each_device() {
-        let (nodes, is_healthy) = devices::locate(snapshot, name, id, nodes);
+    let found =
+        total.device_groups().flat_map(|(name, ids, nodes)| std::iter::repeat(name).zip(locate(name, ids, nodes)));
+    for (name, Found { nodes, is_healthy, count }) in found {
         let zones = place(snapshot, &nodes);
         let held = devices.entry((name, zones)).or_insert_with(|| HeldDevices {
             resource: name.clone(),
@@ -123,8 +131,8 @@ fn counted(snapshot: &Snapshot, holder: &Holder) -> CountedPod {
             count: 0,
             unhealthy: 0,
         });
-        held.count += 1;
-        held.unhealthy += u64::from(!is_healthy);
+        held.count += count;
+        held.unhealthy += if is_healthy { 0 } else { count };
     }
     let (memory, init_memory) = if holder.pod_level.memory.is_empty() {
         (blocks(false), blocks(true))

@@ -11,6 +11,7 @@ use crate::base::units::{CPU, MEMORY, NodeId};
 use crate::model::cluster::{Container, Phase, Pod};
 use crate::model::kubelet::Manager;
 use crate::model::kubelet::NotReady;
+use crate::model::kubelet::Resources;
 use crate::model::snapshot::Snapshot;
 use crate::testing::*;
 

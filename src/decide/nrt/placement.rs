@@ -26,8 +26,9 @@ pub(super) fn deciding_nodes(held: &Resources, machine: &Machine) -> Option<Vec<
         return Some(machine.node_of_cpu(cpu).into_iter().collect());
     }
     let first_block = held.memory.iter().filter(|block| !block.nodes.is_empty()).min();
-    let mut candidates = held.each_device().map(|(_, _, nodes)| nodes).chain(first_block.map(|block| &block.nodes));
-    candidates.find(|nodes| !nodes.is_empty()).map(|nodes| nodes.iter().copied().collect())
+    let placed = held.device_groups().filter(|(_, _, nodes)| !nodes.is_empty());
+    let first_device = placed.min_by_key(|(name, ids, _)| (*name, ids.iter().next())).map(|(_, _, nodes)| nodes);
+    Some(first_device.or(first_block.map(|block| &block.nodes))?.iter().copied().collect())
 }
 
 /// `None` if a container's zone is out of range.

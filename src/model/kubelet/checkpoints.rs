@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Resources;
+use super::{IdSet, Resources};
 use crate::base::input::is_default;
 use crate::base::units::{CPU, NodeId, is_memory};
 
@@ -26,7 +26,7 @@ pub(crate) struct Checkpoints {
     pub memory_groups: BTreeMap<NodeId, BTreeSet<NodeId>>,
     /// The healthy device IDs of each resource when the checkpoint was last written.
     #[serde(skip_serializing_if = "is_default")]
-    pub registered_devices: BTreeMap<String, BTreeSet<String>>,
+    pub registered_devices: BTreeMap<String, IdSet>,
     /// Why a manager's file could not be parsed. Nothing else here is from that file.
     #[serde(skip_serializing_if = "is_default")]
     pub damaged: BTreeMap<Manager, String>,

@@ -2,10 +2,15 @@
 
 mod checkpoints;
 mod config;
+mod devices;
+mod id_set;
 mod not_ready;
 mod resources;
 
 pub(crate) use checkpoints::{Checkpoints, Manager};
 pub(crate) use config::{KubeletConfig, Scope, TopologyPolicy};
+pub(crate) use devices::{DeviceIds, DeviceIdsBuilder, OnNoNode};
+pub(crate) use id_set::{IdSet, IdSetBuilder, IdTooLong};
 pub(crate) use not_ready::NotReady;
-pub use resources::{Devices, ListedContainer, ListedPod, MemoryBlock, PodName, Resources};
+pub(crate) use resources::{ListedContainer, ListedPod, Resources};
+pub use resources::{MemoryBlock, PodName};

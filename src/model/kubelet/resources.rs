@@ -5,30 +5,24 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::{DeviceIds, IdSet, OnNoNode};
 use crate::base::input::is_default;
 use crate::base::units::{CpuSet, NodeId};
 use crate::model::machine::Machine;
 
-/// Resource name, then device ID, then the NUMA nodes that the device is on (none if it has no topology).
-pub type Devices = BTreeMap<String, BTreeMap<String, BTreeSet<NodeId>>>;
-
 /// Exclusive CPUs, pinned memory and devices: what one container holds, or all that the kubelet can grant.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
-pub struct Resources {
-    /// Exclusive CPUs.
+pub(crate) struct Resources {
     #[serde(skip_serializing_if = "is_default")]
     pub cpus: CpuSet,
-    /// Blocks of memory and hugepages.
     #[serde(skip_serializing_if = "is_default")]
     pub memory: Vec<MemoryBlock>,
-    /// Devices from device plugins.
+    /// From device plugins, by resource.
     #[serde(skip_serializing_if = "is_default")]
-    pub devices: Devices,
-    /// The resource and ID of each device whose plugin says node -1. Unlike one without topology, no zone can serve it.
+    pub devices: BTreeMap<String, DeviceIds>,
     #[serde(rename = "devicesOnNoNode", skip_serializing_if = "is_default")]
-    pub(crate) devices_on_no_node: BTreeSet<(String, String)>,
+    pub devices_on_no_node: OnNoNode,
 }
 
 /// Memory of one type, pinned to one or more NUMA nodes.
@@ -53,8 +47,7 @@ pub struct PodName {
 
 /// A pod in the kubelet's `List` reply.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct ListedPod {
+pub(crate) struct ListedPod {
     /// Which pod it is. The reply has no UID.
     pub pod: PodName,
     /// Its sidecars and app containers. Plain init containers are never listed.
@@ -67,11 +60,8 @@ pub struct ListedPod {
 
 /// A container in the kubelet's `List` reply.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct ListedContainer {
-    /// The container's name.
+pub(crate) struct ListedContainer {
     pub name: String,
-    /// What it holds.
     #[serde(default, skip_serializing_if = "is_default")]
     pub resources: Resources,
     /// The names of its DRA claims, which belong to no zone.
@@ -84,29 +74,16 @@ impl Resources {
         self.cpus.is_empty() && self.memory.is_empty() && self.devices.is_empty()
     }
 
-    /// Every device as resource name, ID and nodes.
-    pub(crate) fn each_device(&self) -> impl Iterator<Item = (&String, &String, &BTreeSet<NodeId>)> {
-        self.devices.iter().flat_map(|(resource, ids)| ids.iter().map(move |(id, nodes)| (resource, id, nodes)))
+    /// Each resource's devices, in groups that are on the same NUMA nodes (none without topology).
+    pub(crate) fn device_groups(&self) -> impl Iterator<Item = (&String, &IdSet, &BTreeSet<NodeId>)> {
+        self.devices.iter().flat_map(|(resource, all)| all.groups().map(move |(nodes, ids)| (resource, ids, nodes)))
     }
 
     /// The NUMA nodes on which any of this lies.
     pub(crate) fn nodes(&self, machine: &Machine) -> BTreeSet<NodeId> {
         let of_cpus = self.cpus.iter().filter_map(|cpu| machine.node_of_cpu(cpu));
         let of_memory = self.memory.iter().flat_map(|block| &block.nodes);
-        of_cpus.chain(of_memory.chain(self.each_device().flat_map(|(_, _, nodes)| nodes)).copied()).collect()
-    }
-
-    pub(crate) fn add_device(&mut self, resource: &str, id: &str, nodes: impl IntoIterator<Item = NodeId>) {
-        self.devices.entry(resource.to_owned()).or_default().entry(id.to_owned()).or_default().extend(nodes);
-    }
-
-    /// CPUs and devices are sets, so shared ones count once. Memory blocks add up.
-    pub(crate) fn absorb(&mut self, other: &Self) {
-        self.cpus.extend(other.cpus.iter());
-        self.memory.extend(other.memory.iter().cloned());
-        for (resource, id, nodes) in other.each_device() {
-            self.add_device(resource, id, nodes.iter().copied());
-        }
+        of_cpus.chain(of_memory.chain(self.device_groups().flat_map(|(_, _, nodes)| nodes)).copied()).collect()
     }
 }
 

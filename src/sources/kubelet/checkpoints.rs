@@ -1,60 +1,25 @@
 //! The CPU, memory and device managers' checkpoints. They know what `List` hides: what init containers hold.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::io::{BufReader, Read, Take};
+use std::path::Path;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::KubeletPaths;
-use crate::base::input::{self, InputError, MIB, null_as_default};
+use crate::base::input::{self, InputError, null_as_default};
 use crate::base::units::{CpuSet, NodeId};
-use crate::model::kubelet::{Checkpoints, MemoryBlock, Resources};
-use crate::sources::files;
-
-const LIMIT: usize = 16 * MIB;
-
-/// The files' text at one moment, cheap to compare with another moment's.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) struct CheckpointFiles([(PathBuf, Option<String>); 3]);
-
-impl CheckpointFiles {
-    pub(crate) const NAMES: [&str; 3] = ["cpu_manager_state", "memory_manager_state", "kubelet_internal_checkpoint"];
-
-    pub(crate) fn paths(kubelet: &KubeletPaths) -> [PathBuf; 3] {
-        let [cpu, memory, devices] = Self::NAMES;
-        [kubelet.root.join(cpu), kubelet.root.join(memory), kubelet.device_plugins().join(devices)]
-    }
-
-    pub(crate) fn read(paths: &KubeletPaths) -> Result<Self, InputError> {
-        let read = |path: PathBuf| files::optional(files::read_text(&path, LIMIT)).map(|text| (path, text));
-        let [cpu, memory, devices] = Self::paths(paths);
-        Ok(Self([read(cpu)?, read(memory)?, read(devices)?]))
-    }
-
-    /// `None` if none of the files is there.
-    pub(crate) fn parse(&self) -> Result<Option<Checkpoints>, InputError> {
-        let [cpu, memory, devices] = &self.0;
-        let mut checkpoints = Checkpoints::default();
-        if let (path, Some(text)) = cpu {
-            checkpoints.add_cpus(parse_state(path, text)?);
-        }
-        if let (path, Some(text)) = memory {
-            checkpoints.add_memory(parse_state(path, text)?);
-        }
-        if let (path, Some(text)) = devices {
-            checkpoints.add_devices(parse_json::<DeviceFile>(path, text)?.data);
-        }
-        Ok(self.0.iter().any(|(_, text)| text.is_some()).then_some(checkpoints))
-    }
-}
+use crate::model::kubelet::{Checkpoints, DeviceIds, IdSet, Manager, MemoryBlock, Resources};
 
 /// From Kubernetes 1.37 the whole state is repeated, with more in it, as a string under `data`.
-fn parse_state<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, InputError> {
+fn parse_state<T: DeserializeOwned>(path: &Path, mut file: Take<impl Read>) -> Result<T, InputError> {
     #[derive(Deserialize)]
     struct Envelope {
         data: Option<String>,
     }
+    let mut bytes = vec![0; file.limit() as usize];
+    file.read_exact(&mut bytes).map_err(|cause| InputError::unreadable(path, cause))?;
+    let text = str::from_utf8(&bytes).map_err(|problem| InputError::malformed(path, problem))?;
     let inner = if text.contains("\"data\"") { parse_json::<Envelope>(path, text)?.data } else { None };
     parse_json(path, inner.as_deref().filter(|inner| !inner.is_empty()).unwrap_or(text))
 }
@@ -64,7 +29,24 @@ fn parse_json<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, InputEr
     serde_json::from_str(text).or_else(|_| input::parse_json(path, text))
 }
 
+/// As a stream, since it names every device.
+fn parse_devices(path: &Path, file: impl Read) -> Result<DeviceFile, InputError> {
+    serde_json::from_reader(BufReader::new(file)).map_err(|error| match error.is_io() {
+        true => InputError::unreadable(path, error.into()),
+        false => InputError::malformed(path, error),
+    })
+}
+
 impl Checkpoints {
+    /// Adds all of a manager's file, or nothing.
+    pub(super) fn add(&mut self, manager: Manager, path: &Path, file: Take<impl Read>) -> Result<(), InputError> {
+        match manager {
+            Manager::Cpu => parse_state(path, file).map(|state| self.add_cpus(state)),
+            Manager::Memory => parse_state(path, file).map(|state| self.add_memory(state)),
+            Manager::Devices => parse_devices(path, file).map(|file| self.add_devices(file.data)),
+        }
+    }
+
     fn entry(&mut self, uid: String, container: String) -> &mut Resources {
         self.pods.entry(uid).or_default().entry(container).or_default()
     }
@@ -98,14 +80,12 @@ impl Checkpoints {
     }
 
     fn add_devices(&mut self, state: DeviceState) {
-        self.registered_devices =
-            state.registered_devices.into_iter().map(|(name, ids)| (name, ids.unwrap_or_default())).collect();
+        self.registered_devices = state.registered_devices;
         for entry in state.pod_device_entries {
-            let resources = self.entry(entry.pod_uid, entry.container_name);
-            for (node, ids) in entry.device_ids {
-                for id in ids {
-                    resources.add_device(&entry.resource_name, &id, u32::try_from(node).ok().map(NodeId));
-                }
+            let on_node = |(node, ids)| (u32::try_from(node).into_iter().map(NodeId).collect(), ids);
+            let held: DeviceIds = entry.device_ids.into_iter().map(on_node).collect();
+            if held != DeviceIds::default() {
+                self.entry(entry.pod_uid, entry.container_name).devices.insert(entry.resource_name, held);
             }
         }
     }
@@ -184,7 +164,7 @@ struct DeviceState {
     #[serde(default, deserialize_with = "null_as_default")]
     pod_device_entries: Vec<DeviceEntry>,
     #[serde(default, deserialize_with = "null_as_default")]
-    registered_devices: BTreeMap<String, Option<BTreeSet<String>>>,
+    registered_devices: BTreeMap<String, IdSet>,
 }
 
 /// `AllocResp` is left unread: it holds the container's environment.
@@ -196,48 +176,5 @@ struct DeviceEntry {
     container_name: String,
     resource_name: String,
     #[serde(rename = "DeviceIDs", default, deserialize_with = "null_as_default")]
-    device_ids: BTreeMap<i64, Vec<String>>,
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    fn parse(texts: [Option<&str>; 3]) -> Result<Option<Checkpoints>, InputError> {
-        let file = |i: usize| (PathBuf::from(CheckpointFiles::NAMES[i]), texts[i].map(str::to_owned));
-        CheckpointFiles([file(0), file(1), file(2)]).parse()
-    }
-
-    #[test]
-    fn the_three_files_merge_by_pod_and_container() {
-        let cpu = r#"{"policyName":"static","defaultCpuSet":"0-3","entries":{"u":{"c":"4-7"}},"checksum":1}"#;
-        let memory = r#"{"policyName":"Static","machineState":{"1":{"memoryMap":{"memory":{"reserved":2}}}},
-            "entries":{"u":{"c":[{"numaAffinity":[1],"type":"memory","size":2}]}}}"#;
-        let devices = r#"{"Data":{"PodDeviceEntries":[{"PodUID":"u","ContainerName":"c","ResourceName":"a.com/gpu",
-            "DeviceIDs":{"0":["g0"],"1":["g0"],"-1":["g1"]},"AllocResp":"c2VjcmV0"}],"RegisteredDevices":{"a.com/gpu":null}}}"#;
-
-        let checkpoints = parse([Some(cpu), Some(memory), Some(devices)]).unwrap().unwrap();
-
-        let held = json!({"cpus": "4-7", "memory": [{"resource": "memory", "nodes": [1], "bytes": 2}],
-            "devices": {"a.com/gpu": {"g0": [0, 1], "g1": []}}});
-        assert_eq!(json!(checkpoints.pods), json!({"u": {"c": held}}));
-        assert_eq!(checkpoints.memory_held[&NodeId(1)]["memory"], 2);
-    }
-
-    #[test]
-    fn the_data_string_of_newer_kubelets_wins() {
-        let inner = r#"{"policyName":"static","podEntries":{"u":{"cpuSet":"4-7"}}}"#;
-        let cpu = json!({"policyName": "static", "data": inner}).to_string();
-        assert_eq!(parse([Some(&cpu), None, None]).unwrap().unwrap().pods["u"][""].cpus.len(), 4);
-    }
-
-    #[test]
-    fn no_files_is_no_checkpoints_and_a_broken_one_is_named() {
-        assert_eq!(parse([None; 3]).unwrap(), None);
-        for broken in ["", "{}", r#"{"policyName":"sta"#, r#"{"policyName":"static","entries":{"u":{"c":"7-4"}}}"#] {
-            assert!(parse([Some(broken), None, None]).unwrap_err().to_string().starts_with("cpu_manager_state: "));
-        }
-    }
+    device_ids: BTreeMap<i64, IdSet>,
 }

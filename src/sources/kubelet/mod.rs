@@ -1,5 +1,6 @@
 //! The kubelet as a source: its podresources socket, its managers' checkpoints and its configuration.
 
+mod checkpoint_files;
 mod checkpoints;
 mod client;
 mod config;
@@ -9,11 +10,12 @@ mod listing;
 mod locator;
 mod paths;
 mod replay;
+mod reply;
 mod wire;
 
-pub(crate) use checkpoints::CheckpointFiles;
-pub(crate) use client::KubeletError;
-pub use client::{KubeletClient, PodResourcesSource};
+pub(crate) use checkpoint_files::{CheckpointFiles, Stamp};
+pub use client::KubeletClient;
+pub(crate) use client::Replies;
 pub(crate) use config::read_config;
 pub(crate) use configz::{Configz, ConfigzError};
 pub(crate) use locator::{ConfigLocator, ConfigzUse};

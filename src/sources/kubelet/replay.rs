@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
-use super::PodResourcesSource;
-use super::wire::{AllocatableResourcesResponse, ListPodResourcesResponse};
+use super::Replies;
+use super::wire::{AllocatableResourcesResponse, ListPodResourcesResponse, PodResources};
 use crate::Error;
 use crate::base::input::{self, InputError};
 use crate::model::kubelet::{ListedPod, Resources};
@@ -24,13 +24,16 @@ impl SavedReplies<'_> {
     }
 }
 
-impl PodResourcesSource for SavedReplies<'_> {
+impl Replies for SavedReplies<'_> {
     async fn list(&mut self) -> Result<Vec<Arc<ListedPod>>, Error> {
-        Ok(self.read::<ListPodResourcesResponse>("list.json")?.into())
+        let pods = self.read::<ListPodResourcesResponse>("list.json")?.pod_resources.into_iter();
+        let mut pods: Vec<_> = pods.map(PodResources::translate).collect::<Result<_, _>>().map_err(Error::other)?;
+        pods.sort_by(|a, b| a.pod.cmp(&b.pod));
+        Ok(pods.into_iter().map(Arc::new).collect())
     }
 
     async fn allocatable(&mut self) -> Result<Resources, Error> {
-        Ok(self.read::<AllocatableResourcesResponse>("allocatable.json")?.into())
+        self.read::<AllocatableResourcesResponse>("allocatable.json")?.translate().map_err(Error::other)
     }
 }
 

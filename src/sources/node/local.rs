@@ -11,9 +11,9 @@ use crate::model::cgroups::Cgroups;
 use crate::model::cluster::{Node, Pod};
 use crate::model::snapshot::Snapshot;
 use crate::sources::cluster::{Api, Watched, paths};
-use crate::sources::error::Cause;
+use crate::sources::error::{Cause, KubeletError};
 use crate::sources::host::cgroup::Roots;
-use crate::sources::kubelet::{ConfigLocator, KubeletClient, KubeletError, KubeletPaths};
+use crate::sources::kubelet::{ConfigLocator, KubeletClient, KubeletPaths};
 
 /// How long to wait for a cluster that was found rather than asked for.
 const CLUSTER_PATIENCE: Duration = Duration::from_secs(3);

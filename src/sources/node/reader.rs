@@ -1,16 +1,14 @@
 //! Reads a node's own sources (sysfs, the kubelet's socket and its checkpoints) into a snapshot.
 
-use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::Error;
-use crate::base::input::InputError;
-use crate::model::kubelet::{Checkpoints, Resources};
+use crate::model::kubelet::{Manager, Resources};
 use crate::model::machine::Machine;
 use crate::model::snapshot::{self, Snapshot};
 use crate::sources::host::machine;
-use crate::sources::kubelet::{CheckpointFiles, KubeletPaths, PodResourcesSource, handover};
+use crate::sources::kubelet::{CheckpointFiles, KubeletPaths, Replies, handover};
 
 /// Under a burst of admissions the checkpoints never rest, and a reading that is nearly whole beats none.
 const LIST_ATTEMPTS: usize = 2;
@@ -37,11 +35,10 @@ pub(crate) struct Reader<Source> {
     paths: Option<KubeletPaths>,
     machine: Option<Arc<Machine>>,
     allocatable: Option<Resources>,
-    files: Option<CheckpointFiles>,
-    checkpoints: Option<Arc<Checkpoints>>,
+    checkpoints: CheckpointFiles,
 }
 
-impl<Source: PodResourcesSource> Reader<Source> {
+impl<Source: Replies> Reader<Source> {
     pub(crate) fn new(
         node_name: String,
         machine_source: MachineSource,
@@ -55,8 +52,7 @@ impl<Source: PodResourcesSource> Reader<Source> {
             paths,
             machine: None,
             allocatable: None,
-            files: None,
-            checkpoints: None,
+            checkpoints: CheckpointFiles::default(),
         }
     }
 
@@ -65,24 +61,24 @@ impl<Source: PodResourcesSource> Reader<Source> {
         // Taken out, so that any failure makes the next reading ask again.
         let allocatable = self.allocatable.take().filter(|_| depth == Depth::Pods);
         let machine = self.read_machine(depth)?;
-        let before = self.checkpoints.clone();
+        let before = self.checkpoints.content();
+        if let Some(paths) = &self.paths {
+            self.checkpoints.refresh(paths);
+        }
         let mut listed = Vec::new();
-        let mut files = self.read_files()?;
         for _ in 0..LIST_ATTEMPTS {
             listed = self.source.list().await?;
-            if let Some(paths) = &self.paths {
-                handover::catch_up(paths).await?;
-            }
-            if std::mem::replace(&mut files, self.read_files()?) == files {
+            let Some(paths) = &self.paths else { break };
+            handover::catch_up(paths).await?;
+            if !self.checkpoints.refresh(paths) {
                 break;
             }
         }
-        if files != self.files {
-            self.checkpoints = files.as_ref().map(CheckpointFiles::parse).transpose()?.flatten().map(Arc::new);
-            self.files = files;
-        }
-        let same_devices =
-            before.zip(self.checkpoints.as_ref()).is_some_and(|(a, b)| a.registered_devices == b.registered_devices);
+        let checkpoints = self.checkpoints.content();
+        // A damaged file hints at nothing.
+        let same_devices = before.zip(checkpoints.as_ref()).is_some_and(|(before, now)| {
+            before.registered_devices == now.registered_devices && !now.damaged.contains_key(&Manager::Devices)
+        });
         let allocatable = match allocatable.filter(|_| same_devices) {
             Some(unchanged) => unchanged,
             None => self.source.allocatable().await?,
@@ -94,7 +90,7 @@ impl<Source: PodResourcesSource> Reader<Source> {
             machine,
             allocatable: self.allocatable.insert(allocatable).clone(),
             listed,
-            checkpoints: self.checkpoints.clone(),
+            checkpoints,
             ..Snapshot::default()
         })
     }
@@ -107,14 +103,6 @@ impl<Source: PodResourcesSource> Reader<Source> {
             (MachineSource::Sysfs(root), None) => Arc::new(Machine::from_sysfs(root)?),
         };
         Ok(self.machine.insert(machine).clone())
-    }
-
-    /// Files that we may not read are as good as absent. Any other failure may pass, so it fails the reading.
-    fn read_files(&self) -> Result<Option<CheckpointFiles>, InputError> {
-        match self.paths.as_ref().map(CheckpointFiles::read).transpose() {
-            Err(InputError::Unreadable { cause, .. }) if cause.kind() == ErrorKind::PermissionDenied => Ok(None),
-            other => other,
-        }
     }
 }
 

@@ -11,8 +11,7 @@ use prometheus_client::registry::Registry;
 use crate::agent::schedule::Wake;
 use crate::agent::task::{Audience, Step, Task};
 use crate::serve::{Labels, labels};
-use crate::sources::error::Cause;
-use crate::sources::kubelet::KubeletError;
+use crate::sources::error::{Cause, KubeletError};
 
 pub(super) struct Rte {
     node: String,

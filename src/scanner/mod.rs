@@ -1,15 +1,19 @@
 //! The scan, for other programs.
 
+mod replies;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use self::replies::Packing;
+pub use self::replies::{Devices, ListedContainer, ListedPod, PodResourcesSource, Resources};
 use crate::base::units::{CpuSet, NodeId};
 use crate::decide::ledger::{self, Ledger, Trust};
 use crate::decide::nrt::{self, Exclusion};
 use crate::model::machine::Machine;
 use crate::model::nrt::{Counts, FingerprintMethod, Nrt, names};
-use crate::sources::kubelet::{KubeletClient, KubeletPaths, PodResourcesSource, read_config};
+use crate::sources::kubelet::{KubeletClient, KubeletPaths, read_config};
 use crate::sources::node::reader::{Depth, MachineSource, Reader, default_node_name};
 use crate::{Error, model};
 
@@ -107,7 +111,7 @@ impl<Source: PodResourcesSource> Scanner<Source> {
     /// It fails, rather than call a running pod's CPUs free, when the kubelet looks as if it is still starting.
     pub async fn scan(&mut self, exclude: &[&str]) -> Result<Scan, Error> {
         let mut reader =
-            Reader::new(self.node_name.clone(), self.machine.clone(), &mut self.source, self.paths.clone());
+            Reader::new(self.node_name.clone(), self.machine.clone(), Packing(&mut self.source), self.paths.clone());
         let mut snapshot = reader.read(Depth::Everything).await?;
         snapshot.kubelet_config = self.paths.as_ref().map(read_config).transpose()?.flatten().map(Arc::new);
         let ledger = Ledger::of(&snapshot);
