@@ -15,10 +15,25 @@ spec:
     - selector:
         matchLabels: {os: linux, arch: amd64}
       uri: https://github.com/<REPOSITORY>/releases/download/v<VERSION>/numawatch-linux-amd64.tar.gz
-      sha256: "<SHA256_AMD64>"
+      sha256: "<SHA256 linux-amd64>"
       bin: numawatch
     - selector:
         matchLabels: {os: linux, arch: arm64}
       uri: https://github.com/<REPOSITORY>/releases/download/v<VERSION>/numawatch-linux-arm64.tar.gz
-      sha256: "<SHA256_ARM64>"
+      sha256: "<SHA256 linux-arm64>"
       bin: numawatch
+    - selector:
+        matchLabels: {os: darwin, arch: amd64}
+      uri: https://github.com/<REPOSITORY>/releases/download/v<VERSION>/numawatch-darwin-amd64.tar.gz
+      sha256: "<SHA256 darwin-amd64>"
+      bin: numawatch
+    - selector:
+        matchLabels: {os: darwin, arch: arm64}
+      uri: https://github.com/<REPOSITORY>/releases/download/v<VERSION>/numawatch-darwin-arm64.tar.gz
+      sha256: "<SHA256 darwin-arm64>"
+      bin: numawatch
+    - selector:
+        matchLabels: {os: windows, arch: amd64}
+      uri: https://github.com/<REPOSITORY>/releases/download/v<VERSION>/numawatch-windows-amd64.tar.gz
+      sha256: "<SHA256 windows-amd64>"
+      bin: numawatch.exe

@@ -2,6 +2,9 @@
 //!
 //! Most people want the `numawatch` program. This library offers its scan to other programs: start at [`Scanner`].
 
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports, reason = "much is there for the agent alone"))]
+
+#[cfg(target_os = "linux")]
 mod agent;
 mod base;
 mod cli;

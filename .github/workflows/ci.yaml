@@ -15,3 +15,9 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: .ci/run
+
+  laptops:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - run: tests/run laptops

@@ -31,11 +31,45 @@ jobs:
           release/oci_image.py dist/numawatch dist/drop-in.tar --drop-in "$(command -v busybox)"
       - uses: actions/upload-artifact@v4
         with:
-          name: ${{ matrix.architecture }}
+          name: linux-${{ matrix.architecture }}
           path: dist
 
+  # These have the commands that need no node.
+  laptops:
+    needs: check
+    strategy:
+      matrix:
+        include:
+          - {platform: darwin-amd64, target: x86_64-apple-darwin, runner: macos-latest, program: numawatch}
+          - {platform: darwin-arm64, target: aarch64-apple-darwin, runner: macos-latest, program: numawatch}
+          - {platform: windows-amd64, target: x86_64-pc-windows-msvc, runner: windows-latest, program: numawatch.exe}
+    runs-on: ${{ matrix.runner }}
+    defaults:
+      run:
+        shell: bash
+    env:
+      # Windows would otherwise need the Visual C++ runtime installed.
+      CARGO_TARGET_X86_64_PC_WINDOWS_MSVC_RUSTFLAGS: -C target-feature=+crt-static
+    steps:
+      # The sysfs fixtures have names that Windows cannot hold.
+      - run: git config --global core.protectNTFS false
+      - uses: actions/checkout@v4
+        with:
+          sparse-checkout: |
+            proto
+            src
+            tests/data
+      - run: rustup target add ${{ matrix.target }}
+      - run: cargo build --release --locked --target ${{ matrix.target }}
+      - name: It opens a snapshot
+        run: target/${{ matrix.target }}/release/${{ matrix.program }} top --from tests/data/snapshot-v1-full.json
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.platform }}
+          path: target/${{ matrix.target }}/release/${{ matrix.program }}
+
   publish:
-    needs: build
+    needs: [build, laptops]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
@@ -50,14 +84,14 @@ jobs:
       - name: Bundle
         run: |
           chmod +x built/*/numawatch
-          release/bundle "$GITHUB_REPOSITORY" built/{amd64,arm64}/numawatch dist
+          release/bundle "$GITHUB_REPOSITORY" built dist
       - name: Push the images
         run: |
           podman login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
           push() {
             podman manifest create "$1"
-            podman manifest add "$1" "oci-archive:built/amd64/$1.tar"
-            podman manifest add "$1" "oci-archive:built/arm64/$1.tar"
+            podman manifest add "$1" "oci-archive:built/linux-amd64/$1.tar"
+            podman manifest add "$1" "oci-archive:built/linux-arm64/$1.tar"
             podman manifest push --all "$1" "docker://ghcr.io/${GITHUB_REPOSITORY,,}:$2"
           }
           push agent "${GITHUB_REF_NAME#v}"

@@ -36,7 +36,7 @@ use crate::model::nrt::Nrt;
 use crate::serve;
 use crate::sources::cluster::Api;
 
-pub(crate) use settings::{DEFAULT_POLL, Owner, Settings};
+pub(crate) use settings::{Owner, Settings};
 pub(crate) use task::Tasks;
 
 /// How long a one-shot run waits for a starting kubelet.

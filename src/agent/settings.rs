@@ -10,8 +10,6 @@ use crate::serve::Tls;
 use crate::sources::host::cgroup::Roots;
 use crate::sources::kubelet::{ConfigLocator, KubeletPaths};
 
-pub(crate) const DEFAULT_POLL: Duration = Duration::from_secs(15);
-
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub node_name: String,

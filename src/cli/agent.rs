@@ -10,11 +10,15 @@ use super::eviction_args::EvictionArgs;
 use super::log::LogArgs;
 use super::node_args::NodeArgs;
 use super::{address, output};
+#[cfg(target_os = "linux")]
 use crate::agent::tasks::{Events, Eviction, Katalyst, PeerTasks, StatusFile};
+#[cfg(target_os = "linux")]
 use crate::agent::{self, Owner, Settings, Tasks};
 use crate::base::units::{format_duration, parse_duration};
 use crate::model::nrt::Nrt;
 use crate::sources::node::DETAIL_PORT;
+
+pub(super) const DEFAULT_POLL: Duration = Duration::from_secs(15);
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -47,7 +51,7 @@ pub(super) struct Args {
     timing_annotations: bool,
 
     /// Read the node this often even if nothing signals a change
-    #[arg(long, value_name = "DURATION", default_value = format_duration(agent::DEFAULT_POLL), value_parser = parse_interval)]
+    #[arg(long, value_name = "DURATION", default_value = format_duration(DEFAULT_POLL), value_parser = parse_interval)]
     poll_interval: Duration,
 
     /// Post an Event on the Node when trouble has lasted this long
@@ -85,6 +89,7 @@ fn parse_interval(text: &str) -> Result<Duration, String> {
 }
 
 /// `peer` has the tasks of the program that the agent stands in for.
+#[cfg(target_os = "linux")]
 pub(super) async fn run(args: Args, peer: Option<PeerTasks>) -> anyhow::Result<ExitCode> {
     let eviction = args.eviction.settings(&args.cluster)?;
     anyhow::ensure!(

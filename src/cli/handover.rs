@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use super::log::LogArgs;
 use crate::sources::kubelet::{Configz, KubeletPaths};
+#[cfg(target_os = "linux")]
 use crate::{agent, serve};
 
 #[derive(Debug, clap::Args)]
@@ -33,6 +34,7 @@ pub(super) struct Args {
     log: LogArgs,
 }
 
+#[cfg(target_os = "linux")]
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.log.start()?;
     let paths = KubeletPaths::under(&args.kubelet_dir).with_config(args.kubelet_config, args.kubelet_config_dir)?;

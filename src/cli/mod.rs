@@ -6,6 +6,7 @@ mod args;
 mod capture;
 mod choices;
 mod doctor;
+#[cfg(target_os = "linux")]
 mod dropin;
 mod evict;
 pub(crate) mod eviction_args;
@@ -23,6 +24,7 @@ mod scan;
 mod scan_diff;
 mod settings;
 mod source;
+#[cfg(target_os = "linux")]
 mod stand_in;
 mod survey;
 mod table;
@@ -37,8 +39,12 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
 
+#[cfg(target_os = "linux")]
 use crate::agent::tasks::peer::{Peer, PeerTasks};
 use crate::sources::cluster;
+
+#[cfg(not(target_os = "linux"))]
+type PeerTasks = std::convert::Infallible;
 
 /// Every command's status for "could not do it". 1 is left for an answer of "no".
 const FAILURE: u8 = 2;
@@ -90,10 +96,9 @@ enum Command {
 }
 
 impl Command {
-    async fn run(self, duties: Option<PeerTasks>) -> anyhow::Result<ExitCode> {
+    async fn run(self, peer: Option<PeerTasks>) -> anyhow::Result<ExitCode> {
         match self {
             Self::Scan(args) => scan::run(args).await,
-            Self::Agent(args) => agent::run(args, duties).await,
             Self::Extender(args) => extender::run(args).await,
             Self::Fit(args) => fit::run(args).await,
             Self::Capture(args) => capture::run(args).await,
@@ -103,9 +108,17 @@ impl Command {
             Self::Report(args) => report::run(args).await,
             Self::Evict(args) => evict::run(args).await,
             Self::Unadvertise(args) => unadvertise::run(args).await,
-            Self::Handover(args) => handover::run(args).await,
             Self::Version(args) => version::run(args).await,
             Self::Completions { shell } => completions(shell),
+            #[cfg(target_os = "linux")]
+            Self::Agent(args) => agent::run(args, peer).await,
+            #[cfg(target_os = "linux")]
+            Self::Handover(args) => handover::run(args).await,
+            #[cfg(not(target_os = "linux"))]
+            Self::Agent(_) | Self::Handover(_) => {
+                let _ = peer;
+                anyhow::bail!("this command runs only on a Linux node")
+            }
         }
     }
 }
@@ -119,17 +132,18 @@ pub fn main() -> ExitCode {
 }
 
 fn run(arguments: Vec<OsString>) -> anyhow::Result<ExitCode> {
-    match arguments.first().and_then(|program| Peer::started_as(Path::new(program))) {
-        Some(peer) => stand_in::run(peer, &arguments[1..]),
-        None => execute(&arguments, None),
+    #[cfg(target_os = "linux")]
+    if let Some(peer) = arguments.first().and_then(|program| Peer::started_as(Path::new(program))) {
+        return stand_in::run(peer, &arguments[1..]);
     }
+    execute(&arguments, None)
 }
 
-fn execute(arguments: &[OsString], duties: Option<PeerTasks>) -> anyhow::Result<ExitCode> {
+fn execute(arguments: &[OsString], peer: Option<PeerTasks>) -> anyhow::Result<ExitCode> {
     let command = parse(arguments)?;
     cluster::prefer_cheap_handshakes();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(command.run(duties));
+    let outcome = runtime.block_on(command.run(peer));
     // A blocked name lookup or file write must not hold up the exit.
     runtime.shutdown_background();
     outcome

@@ -7,6 +7,7 @@ use crate::sources::host::cgroup::Roots;
 use crate::sources::kubelet::{ConfigLocator, Configz, ConfigzUse, KubeletPaths};
 use crate::sources::node::Host;
 use crate::sources::node::reader::default_node_name;
+use crate::sources::platform;
 
 const DEFAULT_KUBELET_DIR: &str = "/var/lib/kubelet";
 const SYSFS: &str = "/sys";
@@ -75,7 +76,12 @@ impl NodeArgs {
     }
 
     pub(crate) fn roots(&self) -> Roots {
-        Roots { cgroup: self.cgroup_root.clone(), procfs: self.procfs.clone(), sysfs: self.sysfs.clone() }
+        Roots {
+            cgroup: self.cgroup_root.clone(),
+            procfs: self.procfs.clone(),
+            sysfs: self.sysfs.clone(),
+            page_bytes: platform::page_bytes(),
+        }
     }
 
     pub(super) fn host(&self) -> anyhow::Result<Host> {

@@ -7,11 +7,10 @@ use anyhow::{Context, ensure};
 use super::args::ClusterArgs;
 use super::eviction_args::NameArgs;
 use super::output;
-use crate::agent::tasks::eviction::withdraw;
 use crate::base::text::printable;
 use crate::decide::eviction::Lent;
 use crate::model::cluster::Node;
-use crate::sources::cluster::paths;
+use crate::sources::cluster::{paths, set_capacity};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -40,7 +39,7 @@ pub(super) async fn run(Args { names, cluster }: Args) -> anyhow::Result<ExitCod
     }
     let mut failures = 0;
     for node in &advertising {
-        match withdraw(&api, node, &names).await {
+        match set_capacity(&api, node, &Lent::BOTH.map(|lent| (names.of(lent), None))).await {
             Err(error) if !error.is_not_found() => {
                 output::warn(format!("{node}: {error}"));
                 failures += 1;

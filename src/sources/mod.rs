@@ -7,4 +7,5 @@ pub(crate) mod host;
 pub(crate) mod kubelet;
 pub(crate) mod manifest;
 pub(crate) mod node;
+pub(crate) mod platform;
 pub(crate) mod whole_file;

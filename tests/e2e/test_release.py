@@ -15,6 +15,7 @@ from lab.chart import by_name, helm, tool
 
 AMD64, ARM64 = 62, 183
 PT_LOAD, PT_INTERP = 1, 3
+PLATFORMS = ["linux-amd64", "linux-arm64", "darwin-amd64", "darwin-arm64", "windows-amd64"]
 
 
 def elf(machine=AMD64, segment=PT_LOAD):
@@ -92,12 +93,13 @@ def test_a_program_that_could_not_run_in_the_image_is_refused(tmp_path, binary, 
 def bundle(tmp_path_factory):
     """Made from a script that runs the binary, which is too large to compress twice in a test."""
     folder = tmp_path_factory.mktemp("bundle")
-    for architecture in ("amd64", "arm64"):
-        script = folder / architecture
-        script.write_text(f'#!/bin/sh\nexec "{numawatch_binary()}" "$@" # {architecture}\n')
+    for platform in PLATFORMS:
+        script = folder / platform / ("numawatch.exe" if "windows" in platform else "numawatch")
+        script.parent.mkdir()
+        script.write_text(f'#!/bin/sh\nexec "{numawatch_binary()}" "$@" # {platform}\n')
         script.chmod(0o755)
     path = f"{tool('helm').parent}:{program('kubectl').parent}:{os.environ['PATH']}"
-    arguments = ["Example/numawatch", folder / "amd64", folder / "arm64", folder / "dist"]
+    arguments = ["Example/numawatch", folder, folder / "dist"]
     run(REPOSITORY / "release/bundle", *arguments, env={"PATH": path})
     return folder / "dist"
 
@@ -105,15 +107,15 @@ def bundle(tmp_path_factory):
 def test_the_krew_manifest_describes_the_archives(bundle):
     plugin = yaml.safe_load((bundle / "numa.yaml").read_text())["spec"]
     assert plugin["version"] == "v" + numawatch("--version").stdout.split()[1]
-    assert len(plugin["platforms"]) == 2
 
-    for platform in plugin["platforms"]:
+    for platform, built_for in zip(plugin["platforms"], PLATFORMS, strict=True):
+        assert "{os}-{arch}".format(**platform["selector"]["matchLabels"]) == built_for
         address, name = platform["uri"].rsplit("/", 1)
         assert address.endswith(f"/Example/numawatch/releases/download/{plugin['version']}")
         assert platform["sha256"] == hashlib.sha256((bundle / name).read_bytes()).hexdigest()
         with tarfile.open(bundle / name) as archive:
             script = archive.extractfile(platform["bin"]).read().decode()
-            assert script.split()[-1] == platform["selector"]["matchLabels"]["arch"]
+            assert script.split()[-1] == built_for
             assert "LICENSE" in archive.getnames()
 
 

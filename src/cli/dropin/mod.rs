@@ -23,7 +23,7 @@ use options::{CommandLine, Options};
 use crate::agent::tasks::peer::{Peer, PeerTasks};
 
 /// A peer's longer interval is met by reading more often.
-const LONGEST_POLL: Duration = crate::agent::DEFAULT_POLL;
+const LONGEST_POLL: Duration = super::agent::DEFAULT_POLL;
 const SHORTEST_POLL: Duration = Duration::from_millis(100);
 /// The klog level from which the peers log each scan.
 const DEBUG_VERBOSITY: i64 = 4;

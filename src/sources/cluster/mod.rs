@@ -1,6 +1,7 @@
 //! The API server as a source. Objects are read one at a time, to keep memory flat.
 
 mod api;
+mod capacity;
 mod changes;
 mod connection;
 mod error;
@@ -20,6 +21,7 @@ mod stream;
 mod watch;
 
 pub(crate) use api::{Api, escape};
+pub(crate) use capacity::set_capacity;
 pub(crate) use connection::prefer_cheap_handshakes;
 pub(crate) use error::ApiError;
 pub(crate) use event::Warning;

@@ -10,7 +10,6 @@ use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use tokio::net::UnixStream;
 use tonic::Code;
 
 use super::listing::Listing;
@@ -18,6 +17,7 @@ use super::reply::{Fault, Reply};
 use super::wire;
 use crate::model::kubelet::{ListedPod, Resources};
 use crate::sources::error::{Error, KUBELET_TIMEOUT, KubeletError};
+use crate::sources::platform;
 
 /// Neither method's request has any field, which leaves gRPC's five bytes of framing.
 const EMPTY_REQUEST: Bytes = Bytes::from_static(&[0; 5]);
@@ -59,7 +59,7 @@ impl KubeletClient {
             return Ok(open.clone());
         }
         let unreachable = |cause| KubeletError::Unreachable { socket: self.socket.clone(), cause };
-        let stream = UnixStream::connect(&self.socket).await.map_err(unreachable)?;
+        let stream = platform::connect(&self.socket).await.map_err(unreachable)?;
         let (sender, driver) = http2::handshake(TokioExecutor::new(), TokioIo::new(stream))
             .await
             .map_err(|cause| unreachable(io::Error::other(cause)))?;

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
-use tokio::net::UnixStream;
 
 use super::KubeletPaths;
 use crate::base::input::InputError;
+use crate::sources::platform;
 
 /// The handover's whole answer once the copy is up to date. Any other is an error's text.
 pub(crate) const CURRENT: &str = "current";
@@ -26,7 +26,7 @@ pub(crate) async fn catch_up(paths: &KubeletPaths) -> Result<(), InputError> {
         return Ok(());
     }
     let mut answer = String::new();
-    let ask = async { UnixStream::connect(&socket).await?.read_to_string(&mut answer).await };
+    let ask = async { platform::connect(&socket).await?.read_to_string(&mut answer).await };
     let problem = match tokio::time::timeout(PATIENCE, ask).await {
         Ok(Ok(_)) if answer == CURRENT => return Ok(()),
         Ok(Ok(1..)) => answer,

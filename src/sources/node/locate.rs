@@ -61,6 +61,7 @@ pub(crate) async fn locate(
         (Breadth::Cluster, _) => false,
         (_, Some(name)) if *name != host.name => false,
         _ if points_at_host => true,
+        _ if !cfg!(target_os = "linux") => false,
         (_, Some(_)) => has_socket || api.is_err() && node.is_none(),
         (Breadth::Node, None) => has_folder || has_socket || api.is_err(),
         (Breadth::NodeElseCluster, None) => has_socket || has_folder && api.is_err(),

@@ -12,6 +12,7 @@ use crate::model::snapshot::{self, Snapshot};
 use crate::sources::files;
 use crate::sources::host::cgroup::Roots;
 use crate::sources::kubelet::{KubeletPaths, SavedReplies, read_config};
+use crate::sources::platform::USUAL_PAGE_BYTES;
 
 pub(crate) struct Saved {
     pub path: PathBuf,
@@ -44,7 +45,12 @@ impl Saved {
             let file = if path.is_dir() { path.join("snapshot.json") } else { path.clone() };
             Reading { snapshot: Snapshot::parse(&file, &files::read_text(&file, snapshot::LIMIT)?)?, gaps: Vec::new() }
         };
-        let roots = Roots { cgroup: path.join("sys/fs/cgroup"), procfs: path.join("proc"), sysfs: path.join("sys") };
+        let roots = Roots {
+            cgroup: path.join("sys/fs/cgroup"),
+            procfs: path.join("proc"),
+            sysfs: path.join("sys"),
+            page_bytes: USUAL_PAGE_BYTES,
+        };
         Ok(if roots.cgroup.is_dir() { reading.with_use(measure(&roots, wanted).await) } else { reading })
     }
 

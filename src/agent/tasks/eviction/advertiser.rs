@@ -3,11 +3,8 @@
 //! The kubelet fails a pod whose extended resource falls short, even a running one after a restart. It overlooks a
 //! resource that the Node lacks altogether. So a figure is never lowered below the requests, and is removed to stop.
 
-use std::collections::BTreeMap;
 use std::time::Instant;
 
-use serde::de::IgnoredAny;
-use serde_json::json;
 use tracing::{info, warn};
 
 use crate::agent::cluster_view::ClusterView;
@@ -16,7 +13,7 @@ use crate::decide::eviction::reclaimed::request;
 use crate::decide::eviction::usage::total;
 use crate::decide::eviction::{Lending, Lent, Names, Settings};
 use crate::model::cluster::Node;
-use crate::sources::cluster::{Api, ApiError, paths};
+use crate::sources::cluster::{Api, ApiError, set_capacity};
 
 /// That command acts on every Node.
 pub(super) const IF_LEFT_ADVERTISED: &str = "If you are removing all agents, run `numawatch unadvertise`";
@@ -60,7 +57,7 @@ impl<'a> Advertiser<'a> {
     }
 
     pub(super) async fn stop(self) {
-        match withdraw(&self.cluster.api, self.node_name, &self.settings.policy.names).await {
+        match write(&self.cluster.api, self.node_name, &self.settings.policy.names, [None; 2]).await {
             Ok(()) => info!("withdrew the reclaimed resources"),
             Err(error) => warn!("cannot withdraw the reclaimed resources: {error}. {IF_LEFT_ADVERTISED}"),
         }
@@ -79,16 +76,9 @@ impl<'a> Advertiser<'a> {
 }
 
 /// Takes both resources off a Node. The pods that have them keep running.
-pub(crate) async fn withdraw(api: &Api, node_name: &str, names: &Names) -> Result<(), ApiError> {
-    write(api, node_name, names, [None; 2]).await
-}
-
-/// The kubelet would copy the capacity to `allocatable`, but only with its next status.
 async fn write(api: &Api, node_name: &str, names: &Names, amounts: [Option<u64>; 2]) -> Result<(), ApiError> {
-    let amounts = amounts.map(|amount| amount.map(|amount| amount.to_string()));
-    let amounts: BTreeMap<_, _> = Lent::BOTH.map(|lent| names.of(lent)).into_iter().zip(amounts).collect();
-    let patch = json!({"status": {"capacity": amounts, "allocatable": amounts}});
-    api.patch::<IgnoredAny>(&format!("{}/status", paths::node(node_name)), &patch).await.map(drop)
+    let amounts: Vec<_> = Lent::BOTH.map(|lent| names.of(lent)).into_iter().zip(amounts).collect();
+    set_capacity(api, node_name, &amounts).await
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -16,7 +16,6 @@ use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-pub(crate) use self::advertiser::withdraw;
 use self::metrics::Metrics;
 use self::rounds::Rounds;
 use crate::agent::desired::ZoneAttributes;

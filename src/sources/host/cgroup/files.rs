@@ -1,13 +1,11 @@
 //! The kernel's small text files. Cgroups come and go while they are read, so a missing file is no error.
 
-use std::io;
 use std::path::{Path, PathBuf};
-
-use rustix::io::Errno;
 
 use crate::base::input::{InputError, MIB};
 use crate::base::units::CpuSet;
 use crate::sources::files;
+use crate::sources::platform::is_gone;
 
 /// Room for `/proc/stat` on the largest machines.
 const LIMIT: usize = 4 * MIB;
@@ -73,9 +71,4 @@ pub(super) fn subfolders(folder: &Path) -> Result<Vec<String>, InputError> {
     let mut names: Vec<String> = folders.filter_map(|entry| entry.file_name().into_string().ok()).collect();
     names.sort();
     Ok(names)
-}
-
-/// A file that was open when its cgroup was removed answers `ENODEV`.
-fn is_gone(error: &io::Error) -> bool {
-    matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::NODEV))
 }

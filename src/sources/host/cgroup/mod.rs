@@ -25,6 +25,8 @@ pub(crate) struct Roots {
     pub cgroup: PathBuf,
     pub procfs: PathBuf,
     pub sysfs: PathBuf,
+    /// cgroup v1 counts in pages.
+    pub page_bytes: u64,
 }
 
 /// How much to read.
@@ -39,7 +41,7 @@ pub(crate) enum Depth {
 impl Roots {
     /// Reads once, so there are CPU counters and no rates. This blocks.
     pub(crate) fn read(&self, depth: Depth) -> Result<Cgroups, InputError> {
-        tree::read(self, depth, rustix::param::page_size() as u64)
+        tree::read(self, depth)
     }
 
     /// Reads the zones alone, which needs no cgroups. This blocks.

@@ -4,6 +4,7 @@ use std::fs;
 
 use super::{Depth, Roots};
 use crate::model::cgroups::{Cgroups, Version};
+use crate::sources::platform::USUAL_PAGE_BYTES;
 
 pub(crate) const MI: u64 = 1 << 20;
 
@@ -28,7 +29,7 @@ impl FakeNode {
 
     pub(crate) fn roots(&self) -> Roots {
         let under = |name| self.folder.path().join(name);
-        Roots { cgroup: under("cgroup"), procfs: under("proc"), sysfs: under("sys") }
+        Roots { cgroup: under("cgroup"), procfs: under("proc"), sysfs: under("sys"), page_bytes: USUAL_PAGE_BYTES }
     }
 
     pub(crate) fn read(&self) -> Cgroups {
@@ -72,7 +73,7 @@ impl FakeNode {
     /// Puts a group's anonymous memory, in Mi, on zones 0 and 1.
     pub(crate) fn spread(&self, path: &str, anon: [u64; 2]) -> &Self {
         let [n0, n1] = anon.map(|mebibytes| mebibytes * MI);
-        let [p0, p1] = [n0, n1].map(|bytes| bytes / rustix::param::page_size() as u64);
+        let [p0, p1] = [n0, n1].map(|bytes| bytes / USUAL_PAGE_BYTES);
         let stat = match self.version {
             Version::V1 => format!("anon=0 N0=0 N1=0\nhierarchical_anon={} N0={p0} N1={p1}\n", p0 + p1),
             Version::V2 => format!("anon N0={n0} N1={n1}\ninactive_anon N0={n0} N1={n1}\n"),

@@ -98,7 +98,7 @@ fn pages_of_any_size_on_v1_and_bytes_on_v2_are_the_same_bytes() {
     ] {
         let node = node_with(version, &["kubepods/pod1-2"]);
         node.memory_file("kubepods/pod1-2", "memory.numa_stat", stat);
-        let cgroups = tree::read(&node.roots(), Depth::Pods, page_bytes).unwrap();
+        let cgroups = Roots { page_bytes, ..node.roots() }.read(Depth::Pods).unwrap();
         let zones = pod(&cgroups).counters.zones.iter().flatten().map(|(id, memory)| (id.0, memory.unreclaimable));
         assert_eq!(zones.collect::<Vec<_>>(), [(8, 256 * 1024)]);
     }

@@ -10,8 +10,8 @@ use crate::model::cgroups::{AllPods, Cgroups, Counters, PodGroup};
 /// How far down to look for the pods and for services. Anything deeper counts with its ancestor.
 const MAX_LEVELS: usize = 4;
 
-pub(super) fn read(roots: &Roots, depth: Depth, page_bytes: u64) -> Result<Cgroups, InputError> {
-    let tree = Hierarchy::open(&roots.cgroup, page_bytes, zones::has_numa(roots))?;
+pub(super) fn read(roots: &Roots, depth: Depth) -> Result<Cgroups, InputError> {
+    let tree = Hierarchy::open(&roots.cgroup, roots.page_bytes, zones::has_numa(roots))?;
     let mut cgroups =
         Cgroups { version: tree.version, root: tree.root_counters()?, zones: roots.zones()?, ..Cgroups::default() };
     if let Some((path, counters)) = find_all_pods(&tree)? {
