@@ -17,7 +17,7 @@ use crate::decide::nrt;
 use crate::model::cluster::Pod;
 use crate::model::snapshot::Snapshot;
 use crate::sources::kubelet::KubeletClient;
-use crate::sources::node::reader::{Depth, MachineSource, Reader};
+use crate::sources::node::reader::{Depth, MachineSource, NodeReader, Setting};
 
 /// How long after a doubtful reading to look again.
 pub(super) const SECOND_LOOK: Duration = Duration::from_millis(20);
@@ -33,7 +33,7 @@ const ONE_CHANGE: Duration = Duration::from_millis(100);
 const DAMAGE_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) struct Observer {
-    reader: Reader<KubeletClient>,
+    reader: NodeReader<KubeletClient>,
     config: ConfigCache,
     options: nrt::Options,
     last_good: Option<Arc<Reading>>,
@@ -49,7 +49,7 @@ impl Observer {
     pub(super) fn new(settings: &Settings) -> Self {
         let (paths, machine) = (settings.kubelet.clone(), MachineSource::Sysfs(settings.roots.sysfs.clone()));
         Self {
-            reader: Reader::new(
+            reader: NodeReader::new(
                 settings.node_name.clone(),
                 machine,
                 KubeletClient::new(&paths.socket),
@@ -117,16 +117,18 @@ impl Observer {
         mut cluster: Option<&mut ClusterView>,
         troubles: &Troubles,
     ) -> Result<Option<Arc<Reading>>, Error> {
-        // Taken before `List`: a pod that the API later calls admitted may have been half admitted in our reply.
         let pods = cluster.as_mut().and_then(|cluster| cluster.pods());
         let awaits_pods = pods.is_none() && cluster.as_ref().is_some_and(|cluster| cluster.outage().is_some());
-        let mut snapshot = self.read(depth).await?;
-        snapshot.kubelet_config = self.config.get(cluster.as_deref(), troubles).await?;
+        let depth = if self.unproven_since.is_some() { Depth::Everything } else { depth };
+        let mut snapshot = self.read(depth, pods, cluster.as_deref(), troubles).await?;
+        // What the reader remembered came from the kubelet before this one.
+        if depth != Depth::Everything && self.unproven_since.is_some() {
+            snapshot = self.read(Depth::Everything, snapshot.pods, cluster.as_deref(), troubles).await?;
+        }
         // They came while we read, so nothing else would hold back a reading that they have not checked.
-        if pods.is_none() && cluster.as_ref().is_some_and(|cluster| cluster.pods.borrow().is_known()) {
+        if snapshot.pods.is_none() && cluster.is_some_and(|cluster| cluster.pods.borrow().is_known()) {
             return Ok(None);
         }
-        (snapshot.pods, snapshot.node) = (pods, cluster.and_then(|cluster| cluster.node()));
 
         let now = Instant::now();
         self.wait_out_damage(&snapshot, now)?;
@@ -173,17 +175,25 @@ impl Observer {
         }
     }
 
-    async fn read(&mut self, depth: Depth) -> Result<Snapshot, Error> {
-        let depth = if self.unproven_since.is_some() { Depth::Everything } else { depth };
-        let snapshot = self.reader.read(depth).await?;
-        if self.connection == self.reader.source.connections_made() {
-            return Ok(snapshot);
-        }
-        self.connection = self.reader.source.connections_made();
-        self.unproven_since = Some(Instant::now());
-        self.config.kubelet_may_have_restarted();
-        // What the reader remembered came from the kubelet before this one.
-        if depth == Depth::Everything { Ok(snapshot) } else { self.reader.read(Depth::Everything).await }
+    async fn read(
+        &mut self,
+        depth: Depth,
+        pods: Option<Vec<Arc<Pod>>>,
+        cluster: Option<&ClusterView>,
+        troubles: &Troubles,
+    ) -> Result<Snapshot, Error> {
+        let Self { reader, config, connection, unproven_since, .. } = self;
+        let setting = move |kubelet: &KubeletClient| {
+            if std::mem::replace(connection, kubelet.connections_made()) != kubelet.connections_made() {
+                *unproven_since = Some(Instant::now());
+                config.kubelet_may_have_restarted();
+            }
+            async move {
+                let kubelet_config = config.get(cluster, troubles).await?;
+                Ok(Setting { kubelet_config, node: cluster.and_then(ClusterView::node) })
+            }
+        };
+        reader.read(depth, pods, setting).await
     }
 }
 

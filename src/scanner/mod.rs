@@ -13,8 +13,8 @@ use crate::decide::ledger::{self, Ledger, Trust};
 use crate::decide::nrt::{self, Exclusion};
 use crate::model::machine::Machine;
 use crate::model::nrt::{Counts, FingerprintMethod, Nrt, names};
-use crate::sources::kubelet::{KubeletClient, KubeletPaths, read_config};
-use crate::sources::node::reader::{Depth, MachineSource, Reader, default_node_name};
+use crate::sources::kubelet::{KubeletClient, KubeletPaths};
+use crate::sources::node::reader::{MachineSource, NodeReader, default_node_name};
 use crate::{Error, model};
 
 /// Reads a node's zones, as `numawatch scan` does without a cluster connection.
@@ -110,10 +110,13 @@ impl<Source: PodResourcesSource> Scanner<Source> {
     ///
     /// It fails, rather than call a running pod's CPUs free, when the kubelet looks as if it is still starting.
     pub async fn scan(&mut self, exclude: &[&str]) -> Result<Scan, Error> {
-        let mut reader =
-            Reader::new(self.node_name.clone(), self.machine.clone(), Packing(&mut self.source), self.paths.clone());
-        let mut snapshot = reader.read(Depth::Everything).await?;
-        snapshot.kubelet_config = self.paths.as_ref().map(read_config).transpose()?.flatten().map(Arc::new);
+        let mut reader = NodeReader::new(
+            self.node_name.clone(),
+            self.machine.clone(),
+            Packing(&mut self.source),
+            self.paths.clone(),
+        );
+        let snapshot = reader.read_alone().await?;
         let ledger = Ledger::of(&snapshot);
         ledger::readiness(&snapshot, &ledger, Trust::ONE_READING)?;
 

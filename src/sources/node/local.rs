@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use anyhow::Context;
 
-use super::reader::{Depth, MachineSource, Reader};
+use super::reader::{Depth, MachineSource, NodeReader, Setting};
 use super::reading::{Gap, Reading, Use};
 use crate::model::cgroups::Cgroups;
 use crate::model::cluster::{Node, Pod};
-use crate::model::snapshot::Snapshot;
 use crate::sources::cluster::{Api, Watched, paths};
 use crate::sources::error::{Cause, KubeletError};
 use crate::sources::host::cgroup::Roots;
@@ -17,6 +16,8 @@ use crate::sources::kubelet::{ConfigLocator, KubeletClient, KubeletPaths};
 
 /// How long to wait for a cluster that was found rather than asked for.
 const CLUSTER_PATIENCE: Duration = Duration::from_secs(3);
+/// In milliseconds. Other clients can use up the socket's rate limit for a moment.
+const RATE_LIMIT_PAUSES: [u64; 5] = [50, 100, 200, 400, 800];
 
 /// This machine: what it is called, and where its sources would be.
 #[derive(Clone, Debug)]
@@ -56,17 +57,27 @@ impl Local {
             None => ApiObjects::default(),
         };
         let machine = MachineSource::Sysfs(roots.sysfs.clone());
-        let mut reader = Reader::new(name.clone(), machine, KubeletClient::new(&kubelet.socket), Some(kubelet.clone()));
-        let mut snapshot = read_patiently(&mut reader).await?;
-
-        let ask = async {
-            let (api, node) = self.api.as_ref().zip(objects.node.as_deref())?;
-            Some(locator.configz.fetch_either_way(api, node, kubelet).await)
+        let mut reader =
+            NodeReader::new(name.clone(), machine, KubeletClient::new(&kubelet.socket), Some(kubelet.clone()));
+        let ApiObjects { node, pods } = objects;
+        let mut pauses = RATE_LIMIT_PAUSES.into_iter();
+        let snapshot = loop {
+            let setting = async {
+                let ask = async {
+                    Some(locator.configz.fetch_either_way(self.api.as_ref()?, node.as_deref()?, kubelet).await)
+                };
+                let located = locator.locate(kubelet, ask).await?;
+                gaps.extend(located.warning().map(Gap::Configz));
+                Ok(Setting { kubelet_config: located.config.map(Arc::new), node: node.clone() })
+            };
+            let read = reader.read(Depth::Everything, pods.clone(), |_| setting).await;
+            let is_limited =
+                read.as_ref().is_err_and(|error| matches!(error.cause(), Cause::Kubelet(KubeletError::RateLimited)));
+            match pauses.next().filter(|_| is_limited) {
+                Some(millis) => tokio::time::sleep(Duration::from_millis(millis)).await,
+                None => break read?,
+            }
         };
-        let located = locator.locate(kubelet, ask).await?;
-        gaps.extend(located.warning().map(Gap::Configz));
-        (snapshot.kubelet_config, snapshot.node, snapshot.pods) =
-            (located.config.map(Arc::new), objects.node, objects.pods);
         Ok(Reading { snapshot, gaps }.with_use(measure(roots, wanted).await))
     }
 }
@@ -87,17 +98,4 @@ pub(super) async fn measure(roots: &Roots, wanted: Use) -> Option<anyhow::Result
         Use::Cgroups(depth) => roots.sample(depth).await,
     };
     Some(measured.map_err(Into::into))
-}
-
-/// Other clients can use up the socket's rate limit for a moment.
-async fn read_patiently(reader: &mut Reader<KubeletClient>) -> Result<Snapshot, crate::Error> {
-    for pause in [50, 100, 200, 400, 800].map(Duration::from_millis) {
-        match reader.read(Depth::Everything).await {
-            Err(error) if matches!(error.cause(), Cause::Kubelet(KubeletError::RateLimited)) => {
-                tokio::time::sleep(pause).await
-            }
-            settled => return settled,
-        }
-    }
-    reader.read(Depth::Everything).await
 }

@@ -1,14 +1,16 @@
-//! Reads a node's own sources (sysfs, the kubelet's socket and its checkpoints) into a snapshot.
+//! The one place where a snapshot is put together, from sysfs, the kubelet's socket and its checkpoints.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::Error;
-use crate::model::kubelet::{Manager, Resources};
+use crate::base::input::InputError;
+use crate::model::cluster::{Node, Pod};
+use crate::model::kubelet::{KubeletConfig, Manager, Resources};
 use crate::model::machine::Machine;
 use crate::model::snapshot::{self, Snapshot};
 use crate::sources::host::machine;
-use crate::sources::kubelet::{CheckpointFiles, KubeletPaths, Replies, handover};
+use crate::sources::kubelet::{CheckpointFiles, KubeletPaths, Replies, handover, read_config};
 
 /// Under a burst of admissions the checkpoints never rest, and a reading that is nearly whole beats none.
 const LIST_ATTEMPTS: usize = 2;
@@ -26,8 +28,14 @@ pub(crate) enum Depth {
     Everything,
 }
 
+/// The parts of a snapshot that each caller finds in its own way: asked once, or cached and watched.
+pub(crate) struct Setting {
+    pub kubelet_config: Option<Arc<KubeletConfig>>,
+    pub node: Option<Arc<Node>>,
+}
+
 /// Keeps what it has parsed, so that reading an unchanged node costs little.
-pub(crate) struct Reader<Source> {
+pub(crate) struct NodeReader<Source> {
     pub source: Source,
     node_name: String,
     machine_source: MachineSource,
@@ -38,7 +46,7 @@ pub(crate) struct Reader<Source> {
     checkpoints: CheckpointFiles,
 }
 
-impl<Source: Replies> Reader<Source> {
+impl<Source: Replies> NodeReader<Source> {
     pub(crate) fn new(
         node_name: String,
         machine_source: MachineSource,
@@ -56,8 +64,14 @@ impl<Source: Replies> Reader<Source> {
         }
     }
 
-    /// A snapshot without the kubelet's configuration and the API server's objects, which the caller adds.
-    pub(crate) async fn read(&mut self, depth: Depth) -> Result<Snapshot, Error> {
+    /// `pods` must be from before `List`: one that the API server later calls admitted may be half admitted in our reply.
+    /// `setting` is run only once the kubelet has answered.
+    pub(crate) async fn read<Found: Future<Output = Result<Setting, InputError>>>(
+        &mut self,
+        depth: Depth,
+        pods: Option<Vec<Arc<Pod>>>,
+        setting: impl FnOnce(&Source) -> Found,
+    ) -> Result<Snapshot, Error> {
         // Taken out, so that any failure makes the next reading ask again.
         let allocatable = self.allocatable.take().filter(|_| depth == Depth::Pods);
         let machine = self.read_machine(depth)?;
@@ -83,16 +97,31 @@ impl<Source: Replies> Reader<Source> {
             Some(unchanged) => unchanged,
             None => self.source.allocatable().await?,
         };
+        let taken_at = jiff::Timestamp::now();
+        let Setting { kubelet_config, node } = setting(&self.source).await?;
         Ok(Snapshot {
             version: snapshot::VERSION,
             node_name: self.node_name.clone(),
-            taken_at: jiff::Timestamp::now(),
+            taken_at,
             machine,
             allocatable: self.allocatable.insert(allocatable).clone(),
             listed,
             checkpoints,
+            kubelet_config,
+            pods,
+            node,
             ..Snapshot::default()
         })
+    }
+
+    /// With no cluster, and the configuration from the kubelet's files.
+    pub(crate) async fn read_alone(&mut self) -> Result<Snapshot, Error> {
+        let paths = self.paths.clone();
+        let setting = async move {
+            let config = paths.as_ref().map(read_config).transpose()?.flatten();
+            Ok(Setting { kubelet_config: config.map(Arc::new), node: None })
+        };
+        self.read(Depth::Everything, None, |_| setting).await
     }
 
     fn read_machine(&mut self, depth: Depth) -> Result<Arc<Machine>, Error> {

@@ -1,17 +1,16 @@
 //! A node as it was saved: a snapshot, or a fixture folder.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::ensure;
 
 use super::local::{Host, measure};
-use super::reader::{Depth, MachineSource, Reader};
+use super::reader::{MachineSource, NodeReader};
 use super::reading::{Gap, Reading, Use};
 use crate::model::snapshot::{self, Snapshot};
 use crate::sources::files;
 use crate::sources::host::cgroup::Roots;
-use crate::sources::kubelet::{KubeletPaths, SavedReplies, read_config};
+use crate::sources::kubelet::{KubeletPaths, SavedReplies};
 use crate::sources::platform::USUAL_PAGE_BYTES;
 
 pub(crate) struct Saved {
@@ -66,9 +65,7 @@ impl Saved {
         let paths = KubeletPaths::saved_in(folder);
         let named_after_folder = || Some(std::path::absolute(folder).ok()?.file_name()?.to_string_lossy().into_owned());
         let name = self.name.clone().or_else(named_after_folder).unwrap_or_else(|| self.host.name.clone());
-        let mut snapshot =
-            Reader::new(name, machine, SavedReplies(folder), Some(paths.clone())).read(Depth::Everything).await?;
-        snapshot.kubelet_config = read_config(&paths)?.map(Arc::new);
+        let snapshot = NodeReader::new(name, machine, SavedReplies(folder), Some(paths)).read_alone().await?;
         Ok(Reading { snapshot, gaps: Vec::from_iter(gap) })
     }
 }
