@@ -44,11 +44,13 @@ class Run:
     ) -> None:
         self.cluster, self.seed, self.rng = cluster, seed, Random(f"bursts {seed}")
         self.tally = Tally()
-        self.cases = [random_case(seed + 101 * number) for number in range(nodes)]
         self.kubelets = [
-            stack.enter_context(Kubelet(cluster, case.machine, case.config, name=f"worker-{n}"))
-            for n, case in enumerate(self.cases)
+            stack.enter_context(Kubelet(cluster, name=f"worker-{number}", start=False))
+            for number in range(nodes)
         ]
+        self.cases = [random_case(seed + 101 * n, k.minor) for n, k in enumerate(self.kubelets)]
+        for kubelet, case in zip(self.kubelets, self.cases, strict=True):
+            kubelet.reset(case.machine, case.config)
         ready_at = time.monotonic() + HOUSEKEEPING_SECONDS
         self.agents = [stack.enter_context(Agent(k, "--detail-listen=off")) for k in self.kubelets]
         self.replicas: list[tuple[Scheduler, Extender]] = []
@@ -87,6 +89,9 @@ class Run:
         self.tally.counts["pods"] += 1
         name = f"p{self.seed}-{self.tally.counts['pods']}"
         pod = random_pod(rng, name, rng.choice(self.cases), init_finishes=rng.random() < 0.5)
+        # Some pods are made to be refused by any kubelet, for their OS label or their security.
+        pod["metadata"].pop("labels", None)
+        pod["spec"].pop("securityContext", None)
         for variable in pod["spec"]["containers"][0]["env"]:
             if variable["name"] == "STOP_SECONDS":
                 variable["value"] = str(rng.choice([0, 0, 1]))
