@@ -53,11 +53,18 @@ pub(super) async fn bind(shared: &Arc<Shared>, binding: Binding) -> Result<(), N
 
 async fn clear_and_send(shared: &Arc<Shared>, binding: &Binding) -> Result<Clearance, NotBound> {
     let clearance = wait_for_turn(shared, binding).await?;
-    // A task of its own, since the assumption must be settled even if the scheduler hangs up.
-    let (report, reported) = tokio::sync::oneshot::channel();
+    // A task of its own, since a Binding that was sent must be settled even if the scheduler hangs up.
+    let (mut report, reported) = tokio::sync::oneshot::channel();
     let (shared, binding) = (shared.clone(), binding.clone());
     tokio::spawn(async move {
-        let sent = send(&shared, &binding).await;
+        let sent = tokio::select! {
+            biased;
+            () = report.closed() => return shared.with(|state| state.fleet.unassume(&binding.pod_uid)),
+            permit = shared.binding_permits.acquire() => {
+                let _held = permit;
+                send(&shared, &binding).await
+            }
+        };
         let is_in_doubt = sent.is_err();
         let _ = report.send(sent);
         if is_in_doubt {
@@ -82,7 +89,6 @@ async fn wait_for_turn(shared: &Shared, binding: &Binding) -> Result<Clearance, 
 }
 
 async fn send(shared: &Shared, binding: &Binding) -> Result<(), ApiError> {
-    let _permit = shared.binding_permits.acquire().await;
     let body = json!({
         "apiVersion": "v1",
         "kind": "Binding",
