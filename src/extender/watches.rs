@@ -7,7 +7,7 @@ use super::state::{Blind, Shared, State};
 use crate::decide::admission::Kubelet;
 use crate::model::cluster::Pod;
 use crate::model::nrt::Nrt;
-use crate::sources::cluster::{ApiError, Update, paths};
+use crate::sources::cluster::{ApiError, Update, is_agent, paths};
 
 /// A pod that finishes leaves this list as if it were deleted.
 const UNFINISHED: &str = "fieldSelector=status.phase!%3DSucceeded,status.phase!%3DFailed";
@@ -54,11 +54,6 @@ pub(super) async fn follow_objects(shared: &Shared) -> Infallible {
         });
     };
     shared.api.follow(paths::NRTS, apply).await
-}
-
-fn is_agent(pod: &Pod) -> bool {
-    let label = |key: &str| pod.metadata.labels.get(key).map(String::as_str);
-    label("app.kubernetes.io/name") == Some("numawatch") && label("app.kubernetes.io/component") == Some("agent")
 }
 
 /// How far one list has come.
