@@ -93,7 +93,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=5000, help="a tenth of them is measured too")
     parser.add_argument("--pods-per-node", type=int, default=3, help="pinned pods, at the start")
-    parser.add_argument("--pods", type=int, default=500, help="for each scheduler to place")
+    parser.add_argument("--pods", type=int, default=400, help="for each scheduler to place")
     options = parser.parse_args()
     nodes: dict[str, MadeUpNode] = {}
     rows, filters = [], []
@@ -101,7 +101,7 @@ def main() -> int:
         for size in (options.nodes // 10, options.nodes):
             grow(cluster, nodes, size, options.pods_per_node)
             start = time.monotonic()
-            extender = stack.enter_context(Extender(cluster))
+            extender = stack.enter_context(Extender(cluster, f"--enough-nodes={size}"))
             extender.wait_until_ready()
             ready = time.monotonic() - start
             assert extender.metric("numawatch_extender_nodes", object="exact") == size
@@ -117,18 +117,23 @@ def main() -> int:
             scheduler = Scheduler(cluster, with_extender, UNTHROTTLED | config)
             return pods_per_second(cluster, nodes, scheduler, options.pods)
 
-        used = cpu_seconds(extender.process)
-        ours = rate(extender, {})
-        used, peak = cpu_seconds(extender.process) - used, memory_mib(extender.process, "VmHWM")
+        passing_all = rate(extender, {})
+        peak = memory_mib(extender.process, "VmHWM")
         extender.close()
+        with Extender(cluster) as extender:
+            extender.wait_until_ready()
+            before = cpu_seconds(extender.process)
+            ours = rate(extender, {})
+            used = cpu_seconds(extender.process) - before
         alone, sampling = rate(None, {}), rate(None, {"percentageOfNodesToScore": None})
     rates = {
-        "With the extender": ours,
+        "With the extender, as the chart sets it up": ours,
+        "With the extender passing every node that fits": passing_all,
         "Alone, with the same configuration": alone,
-        "Alone, looking at its default sample of nodes": sampling,
+        "Alone, looking only at its default sample of nodes": sampling,
     }
     print_table(["kube-scheduler", "Pods a second"], [[k, f"{v:.1f}"] for k, v in rates.items()])
-    print(f"The extender used {duration(used / options.pods)} of CPU a pod.\n")
+    print(f"The chart's extender used {duration(used / options.pods)} of CPU a pod.\n")
     growth = max(large / small for small, large in zip(*filters, strict=True))
     kept = ours / alone
     bounds: Bounds = {

@@ -56,6 +56,8 @@ scheduler:
     tag: ""
   # pack or spread.
   scoring: pack
+  # In a larger cluster, a pod is scored on a sample with this many aligned nodes. 0 means on all.
+  enoughNodes: 500
   # Keep a pod Pending rather than try a node where the kubelet's verdict cannot be told.
   strict: false
   nodeSelector:

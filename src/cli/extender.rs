@@ -1,6 +1,7 @@
 //! `extender`: its flags.
 
 use std::net::SocketAddr;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -10,7 +11,7 @@ use super::address;
 use super::args::ClusterArgs;
 use super::log::LogArgs;
 use crate::decide::fleet::Scoring;
-use crate::extender::{self, Settings};
+use crate::extender::{self, Settings, Tuning};
 use crate::serve::{Clients, Tls};
 
 #[derive(Debug, clap::Args)]
@@ -26,6 +27,10 @@ pub(super) struct Args {
     /// Which of the aligned nodes to prefer
     #[arg(long, value_name = "WAY", value_enum, default_value_t)]
     scoring: Scoring,
+
+    /// Pass no more nodes than it takes to have this many aligned ones, which spares a large cluster's scheduler
+    #[arg(long, value_name = "COUNT")]
+    enough_nodes: Option<NonZeroUsize>,
 
     /// Keep a pod Pending rather than try a node whose kubelet's verdict cannot be told
     #[arg(long)]
@@ -72,7 +77,8 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.log.start()?;
     let api = args.cluster.connect().await?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
-    let Args { listen, metrics_listen, agent_namespace, scoring, strict: is_strict, .. } = args;
-    extender::run(Settings { listen, tls, metrics_listen, agent_namespace, scoring, is_strict }, api).await?;
+    let Args { listen, metrics_listen, agent_namespace, scoring, enough_nodes, strict: is_strict, .. } = args;
+    let tuning = Tuning { scoring, enough_nodes };
+    extender::run(Settings { listen, tls, metrics_listen, agent_namespace, tuning, is_strict }, api).await?;
     Ok(ExitCode::SUCCESS)
 }

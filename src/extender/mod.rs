@@ -20,10 +20,11 @@ use tokio::net::TcpListener;
 use tokio::time::Instant;
 
 use crate::base::input::MIB;
-use crate::decide::fleet::{Fleet, Scoring};
+use crate::decide::fleet::Fleet;
 use crate::serve::{self, Limits, Tls};
 use crate::sources::cluster::Api;
 use state::Shared;
+pub(crate) use state::Tuning;
 
 /// Each bind that waits has a connection. The largest pod and the names of 15,000 nodes come to 7 MiB.
 /// Go keeps an idle connection for 90 s, and would not repeat a POST on one that we had just closed.
@@ -37,7 +38,7 @@ pub(crate) struct Settings {
     pub metrics_listen: Option<SocketAddr>,
     /// Where the agents' pods are. `None` is anywhere.
     pub agent_namespace: Option<String>,
-    pub scoring: Scoring,
+    pub tuning: Tuning,
     pub is_strict: bool,
 }
 
@@ -45,7 +46,7 @@ pub(crate) struct Settings {
 pub(crate) async fn run(settings: Settings, api: Api) -> anyhow::Result<()> {
     let termination = serve::termination()?;
     let tls = settings.tls.map(Tls::load).transpose()?;
-    let shared = Arc::new(Shared::new(api, Fleet::new(settings.is_strict), settings.scoring));
+    let shared = Arc::new(Shared::new(api, Fleet::new(settings.is_strict), settings.tuning));
     if let Some(address) = settings.metrics_listen {
         let shared = shared.clone();
         let answer = move |request| std::future::ready(routes::status(&shared, &request));

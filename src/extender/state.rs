@@ -1,5 +1,6 @@
 //! What the watches, the verbs and the waker share.
 
+use std::num::NonZeroUsize;
 use std::sync::{Mutex, PoisonError};
 
 use tokio::sync::{Semaphore, watch};
@@ -11,9 +12,17 @@ use crate::sources::cluster::Api;
 /// Each takes a connection to the API server.
 const MOST_BINDINGS_AT_ONCE: usize = 32;
 
+/// How to choose among the nodes that would admit a pod.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tuning {
+    pub scoring: Scoring,
+    /// `None` passes them all.
+    pub enough_nodes: Option<NonZeroUsize>,
+}
+
 pub(super) struct Shared {
     pub api: Api,
-    pub scoring: Scoring,
+    pub tuning: Tuning,
     pub metrics: Metrics,
     pub binding_permits: Semaphore,
     state: Mutex<State>,
@@ -51,11 +60,11 @@ impl State {
 }
 
 impl Shared {
-    pub fn new(api: Api, fleet: Fleet, scoring: Scoring) -> Self {
+    pub fn new(api: Api, fleet: Fleet, tuning: Tuning) -> Self {
         let (pods, objects) = (Err(Blind::Pods), Err(Blind::Objects));
         Self {
             api,
-            scoring,
+            tuning,
             metrics: Metrics::default(),
             binding_permits: Semaphore::new(MOST_BINDINGS_AT_ONCE),
             state: Mutex::new(State { fleet, sieve: Sieve::default(), pods, objects }),

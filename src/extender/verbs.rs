@@ -21,9 +21,13 @@ pub(super) enum Unanswered {
 }
 
 pub(super) fn filter<'a>(shared: &Shared, question: Question<'a>) -> Result<Filtered<'a>, Unanswered> {
-    let (pod, nodes) = (question.pod, question.node_names.ok_or(Unanswered::NotCacheCapable)?);
+    let (pod, mut nodes) = (question.pod, question.node_names.ok_or(Unanswered::NotCacheCapable)?);
     shared.with(|state| {
-        let Some(demand) = state.fleet.demand_of(&pod) else {
+        let demand = state.fleet.demand_of(&pod);
+        if let Some(enough) = shared.tuning.enough_nodes {
+            state.sieve.sample(&state.fleet, demand.as_ref(), &mut nodes, enough.get());
+        }
+        let Some(demand) = demand else {
             return Ok(Filtered { node_names: nodes, ..Filtered::default() });
         };
         state.sight()?;
@@ -47,13 +51,12 @@ pub(super) fn filter<'a>(shared: &Shared, question: Question<'a>) -> Result<Filt
     })
 }
 
-/// A node that is left out scores 0.
 pub(super) fn prioritize<'a>(shared: &Shared, question: Question<'a>) -> Result<Vec<Priority<'a>>, Unanswered> {
     let nodes = question.node_names.ok_or(Unanswered::NotCacheCapable)?;
     shared.with(|State { fleet, sieve, .. }| {
         let Some(demand) = fleet.demand_of(&question.pod) else { return Ok(Vec::new()) };
         let outlooks = sieve.outlooks(fleet, &demand, &nodes);
-        let scored = nodes.into_iter().zip(fleet::scores(&outlooks, shared.scoring));
+        let scored = nodes.into_iter().zip(fleet::scores(&outlooks, shared.tuning.scoring));
         Ok(scored.map(|(host, score)| Priority { host, score }).collect())
     })
 }

@@ -53,6 +53,9 @@ spec:
             - --metrics-listen=[::]:9121
             - --agent-namespace={{ $.Release.Namespace }}
             - --scoring={{ .scoring }}
+            {{- with .enoughNodes }}
+            - --enough-nodes={{ int . }}
+            {{- end }}
             {{- if .strict }}
             - --strict
             {{- end }}
@@ -91,5 +94,17 @@ spec:
       volumes:
         - name: config
           configMap: {name: {{ $name }}}
+{{- if $.Values.serviceMonitor.enabled }}
+---
+apiVersion: v1
+kind: Service
+{{ include "numawatch.metadata" (list $ $name $.Release.Namespace) }}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {{ toJson $selector }}
+  ports:
+    - {name: metrics, port: 9121, targetPort: 9121}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -22,6 +22,8 @@ pub(crate) struct Sieve {
     rows: HashMap<u64, Row>,
     /// Orders questions and turns.
     ticks: u64,
+    /// Where the last sample ended.
+    sampled: usize,
 }
 
 /// A pod that was turned away from some node.
@@ -71,13 +73,32 @@ impl Sieve {
         outlooks
     }
 
+    /// Cuts the list once it has `enough` good nodes, starting where the last sample ended.
+    ///
+    /// A scheduler does this itself, to spare its scoring. But it does so before it asks us, and so must be told not to.
+    pub(crate) fn sample(&mut self, fleet: &Fleet, demand: Option<&Arc<Demand>>, nodes: &mut Vec<&str>, enough: usize) {
+        if nodes.len() <= enough {
+            return;
+        }
+        let start = self.sampled % nodes.len();
+        nodes.rotate_left(start);
+        self.ticks += 1;
+        let (tick, mut row) = (self.ticks, demand.map(|demand| self.row(demand)));
+        let mut is_good =
+            |name: &str| match row.as_mut().map_or(Outlook::Untouched, |row| row.answer_by_name(fleet, name, tick)) {
+                Outlook::Admitted(fit) => fit.is_aligned,
+                other => matches!(other, Outlook::Untouched | Outlook::Unwatched),
+            };
+        let first_spare = (0..nodes.len()).filter(|place| is_good(nodes[*place])).nth(enough);
+        nodes.truncate(first_spare.unwrap_or(nodes.len()));
+        self.sampled = start + nodes.len();
+    }
+
     pub(crate) fn outlooks(&mut self, fleet: &Fleet, demand: &Arc<Demand>, nodes: &[&str]) -> Vec<Outlook> {
         self.ticks += 1;
         let (tick, row) = (self.ticks, self.row(demand));
         row.asked = tick;
-        let outlook =
-            |name: &&str| fleet.slots.get(*name).map_or(Outlook::Unwatched, |slot| row.answer(fleet, *slot, tick));
-        nodes.iter().map(outlook).collect()
+        nodes.iter().map(|name| row.answer_by_name(fleet, name, tick)).collect()
     }
 
     /// The most important pod for which a node has turned since it asked. Ask again once it is woken: it may take the room.
@@ -126,6 +147,10 @@ impl Sieve {
 }
 
 impl Row {
+    fn answer_by_name(&mut self, fleet: &Fleet, node: &str, tick: u64) -> Outlook {
+        fleet.slots.get(node).map_or(Outlook::Unwatched, |slot| self.answer(fleet, *slot, tick))
+    }
+
     fn answer(&mut self, fleet: &Fleet, slot: Slot, tick: u64) -> Outlook {
         if self.answers.len() <= slot {
             self.answers.reserve_exact(fleet.nodes.len() - self.answers.len());

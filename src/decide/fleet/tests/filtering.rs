@@ -138,6 +138,21 @@ fn aligned_nodes_come_first_and_then_the_tightest_or_the_emptiest() {
 }
 
 #[test]
+fn a_sample_goes_on_until_enough_nodes_pass_and_the_next_starts_there() {
+    let mut scene = Scene::new(kubelet(&[4]));
+    let names = ["a", "b", "c", "d", "e", "f"];
+    for (name, cpus) in names.into_iter().zip([4, 2, 2, 4, 4, 4]) {
+        scene.fleet.set_object(name, kubelet(&[cpus]));
+    }
+    let mut sample = |cpus| {
+        let (demand, mut nodes) = (scene.fleet.demand_of(&pod("p", cpus)), names.to_vec());
+        scene.sieve.sample(&scene.fleet, demand.as_ref(), &mut nodes, 2);
+        nodes.concat()
+    };
+    assert_eq!([sample(4), sample(4), sample(5)], ["abcd", "ef", "abcdef"]);
+}
+
+#[test]
 fn nothing_is_kept_of_pods_and_nodes_that_have_gone() {
     let mut scene = Scene::new(kubelet(&[4]));
     scene.run(pod("ran", 4));
