@@ -103,3 +103,15 @@ fn an_object_that_is_not_judged_leaves_no_yes() {
     assert!(answer["unjudged"][0].as_str().unwrap().starts_with("Database big is not judged"), "{answer}");
     assert_eq!(fit(&[&custom, &scratch.write("wide.json", pod("wide", 6))]).status, Some(1));
 }
+
+#[test]
+fn a_newer_kubelet_gets_a_verdict_and_one_warning() {
+    let scratch = Scratch::new();
+    let newer = std::fs::read_to_string(in_repository(FULL_SNAPSHOT)).unwrap().replace("v1.34.3", "v1.41.0");
+    let pods = [pod("one", 1), pod("two", 2)].join("\n---\n");
+
+    let done = numawatch(&["fit", &scratch.write("pods.yaml", pods), "--from", &scratch.write("node.json", newer)]);
+
+    assert_eq!(done.status, Some(0));
+    assert_eq!((done.stdout + &done.stderr).matches("kubelet 1.41 is newer than numawatch knows").count(), 1);
+}

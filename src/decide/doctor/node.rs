@@ -114,6 +114,7 @@ fn from_ledger(finding: &ledger::Discrepancy) -> Option<Finding> {
         UnknownNode { .. } => {
             (Status::Warning, "machine", "Check --sysfs, and the topology that the device plugin reports")
         }
+        UnknownKubelet(_) => (Status::Warning, "kubelet", "Use a numawatch that was made for this Kubernetes"),
         TooManyZones(_) => {
             (Status::Warning, "machine", "If the first zones are not enough, merge zones in the firmware")
         }

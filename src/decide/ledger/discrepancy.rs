@@ -50,6 +50,8 @@ pub(crate) enum Discrepancy {
         "this machine has {0} NUMA nodes and the scheduler takes at most {MAX_ZONES}; only the first {MAX_ZONES} are published"
     )]
     TooManyZones(usize),
+    #[error("{0}")]
+    UnknownKubelet(String),
 }
 
 pub(super) fn examine(
@@ -65,6 +67,7 @@ pub(super) fn examine(
         snapshot.kubelet_config.is_none().then_some(Discrepancy::NoKubeletConfig),
         (!unknown_cpus.is_empty()).then_some(Discrepancy::UnknownCpus(unknown_cpus)),
         (zones.len() > MAX_ZONES).then_some(Discrepancy::TooManyZones(zones.len())),
+        snapshot.rules().caveat().map(Discrepancy::UnknownKubelet),
     ]
     .into_iter()
     .flatten()
