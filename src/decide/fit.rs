@@ -18,6 +18,15 @@ pub(crate) enum Target {
     Cluster(BTreeMap<String, Option<Subject>>),
 }
 
+impl Target {
+    pub(crate) fn kubelets(&self) -> Vec<&Kubelet> {
+        match self {
+            Self::Node(subject) => vec![&subject.kubelet],
+            Self::Cluster(subjects) => subjects.values().flatten().map(|subject| &subject.kubelet).collect(),
+        }
+    }
+}
+
 pub(crate) struct Subject {
     pub kubelet: Kubelet,
     pub doubt: Option<Doubt>,

@@ -62,7 +62,7 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
-    let (workloads, unjudged, mut existing) = match &args.pod {
+    let (mut workloads, unjudged, mut existing) = match &args.pod {
         Some(name) => {
             let (copy, pod) = existing::fetch(name, &args.source.cluster).await?;
             (vec![copy], Vec::new(), Some(pod))
@@ -78,6 +78,7 @@ pub(super) async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     }
     let place = source.locate(breadth).await?;
     let target = target::read(source, &place, &args.nodes.selection(), existing.as_mut()).await?;
+    target::ask_control_plane(&place, &target, &mut workloads).await;
 
     let questions = workloads.iter().map(|workload| args.question(workload, existing.as_ref()));
     let answer = Answer::new(questions.collect::<Result<Vec<_>, _>>()?, &target);

@@ -1,6 +1,6 @@
 //! What `fit` judges against: one node's snapshot, or the published objects with the API server's pods.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, bail, ensure};
 
@@ -13,7 +13,8 @@ use crate::decide::doctor::Stale;
 use crate::decide::fit::{Doubt, Subject, Target};
 use crate::model::cluster::Pod;
 use crate::model::rules::Rules;
-use crate::sources::cluster::{Api, Member, Nodes, Selection};
+use crate::sources::cluster::{self, Api, Member, Nodes, Selection};
+use crate::sources::manifest::Workload;
 use crate::sources::node::{self, Fetched, Place, Reading, Use};
 
 pub(super) async fn read(
@@ -43,6 +44,15 @@ pub(super) async fn read(
             }
         },
         _ => observed(source, place, place.read(Use::Nothing).await?, existing),
+    }
+}
+
+/// Most pods reach every kubelet unchanged, and cost no request.
+pub(super) async fn ask_control_plane(place: &Place, target: &Target, workloads: &mut [Workload]) {
+    let depends = |kubelet: &Kubelet| workloads.iter().any(|each| each.pod.depends_on_control_plane(kubelet.rules()));
+    if let Some(api) = place.api().filter(|_| target.kubelets().into_iter().any(depends)) {
+        let control_plane = cluster::control_plane(api).await;
+        workloads.iter_mut().for_each(|workload| workload.pod.control_plane = control_plane.clone());
     }
 }
 
@@ -88,6 +98,8 @@ async fn published(
         |member: &Member| Some(Kubelet::published_under(member.object.as_deref()?, member.node.clone(), what_if));
     let surveyed = Surveyed::take(api, nodes, start).await?;
     surveyed.survey.caveat().iter().for_each(output::warn);
+    let caveats: BTreeSet<_> = surveyed.rows().filter_map(|row| row.tally.as_ref()?.rules().caveat()).collect();
+    caveats.iter().for_each(output::warn);
 
     let subject = |row: &Row<'_, Option<Kubelet>>| {
         let mut kubelet = row.tally.clone()?;

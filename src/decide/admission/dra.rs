@@ -23,6 +23,14 @@ pub(super) fn served(kubelet: &Kubelet, pod: &Candidate) -> impl Iterator<Item =
     pod.spec.requests().into_keys().filter(|name| serves(kubelet, pod, name))
 }
 
+/// While the gate is alpha, `fitsRequest` passes over other resources than in 1.36, and differently in each release.
+pub(super) fn is_alpha_for(kubelet: &Kubelet, pod: &Candidate) -> bool {
+    let is_at_zero = |name: &String| kubelet.totals.allocatable.get(name).is_some_and(|count| count.is_zero());
+    let matters = |name: &String| name.starts_with(DEVICE_CLASS_PREFIX) || (is_extended(name) && is_at_zero(name));
+    let rules = kubelet.rules();
+    rules.is_on(Gate::DRA_EXTENDED_RESOURCE) && !rules.is_at_least(36) && pod.spec.requests().keys().any(matters)
+}
+
 /// For five minutes after a plugin has gone, the device manager still gives hints for its devices, out of our sight.
 ///
 /// `GetTopologyHints` in pkg/kubelet/cm/devicemanager/topology_hints.go, 1.36, does not look at the status.

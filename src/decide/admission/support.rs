@@ -20,6 +20,9 @@ pub(super) fn unmodelled(kubelet: &Kubelet, pod: &Candidate) -> Option<Unknown> 
             return Some(Unknown::Gate(Gate::POD_LEVEL_MANAGERS.name));
         }
     }
+    if dra::is_alpha_for(kubelet, pod) {
+        return Some(Unknown::Gate(Gate::DRA_EXTENDED_RESOURCE.name));
+    }
     dra::beside_a_plugin(kubelet, pod).map(Unknown::DraBesidePlugin)
 }
 

@@ -63,6 +63,13 @@ impl Candidate {
                 || rules.is_on(Gate::POD_LEVEL_RESOURCES))
     }
 
+    /// Whether it is worth asking the API server for the [`ControlPlane`].
+    pub(crate) fn depends_on_control_plane(&self, rules: &Rules) -> bool {
+        let mut names = self.spec.all_containers().flat_map(|container| container.resources.requests.keys());
+        (self.traits.has_resources_field && !self.keeps_pod_level_resources(rules))
+            || (rules.is_on(Gate::DRA_EXTENDED_RESOURCE) && names.any(|name| name.contains('/')))
+    }
+
     /// Whether the CPU and memory managers act on it.
     pub(crate) fn is_pinned(&self, rules: &Rules) -> bool {
         rules.pins(self.class(rules), &self.spec)

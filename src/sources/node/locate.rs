@@ -99,6 +99,14 @@ async fn only_node(api: &Api) -> anyhow::Result<String> {
 }
 
 impl Place {
+    pub(crate) fn api(&self) -> Option<&Api> {
+        match self {
+            Self::Saved(_) => None,
+            Self::Local(local) => local.api.as_ref(),
+            Self::Remote(Remote { api, .. }) | Self::Cluster(api) => Some(api),
+        }
+    }
+
     pub(crate) async fn read(&self, wanted: Use) -> anyhow::Result<Reading> {
         match self {
             Self::Saved(saved) => saved.read(wanted).await,

@@ -173,4 +173,7 @@ fn an_extended_resource_that_dra_serves_is_left_to_the_scheduler() {
     let mappings = json!([{"containerName": "app", "resourceName": GPU, "requestName": "request-0"}]);
     assert_eq!(bound(json!({"extendedResourceClaimStatus": {"requestMappings": mappings}})), "1 memory@0");
     assert_eq!(bound(json!({})), format!("OutOf{GPU}"), "it bypassed the scheduler");
+
+    let alpha = node(35).with_gate("DRAExtendedResource", true);
+    assert!(alpha.cause(&pod_of(&[], &[with(container("app", 1, "1Gi"), GPU, 1)])).contains("DRAExtendedResource"));
 }
