@@ -59,6 +59,7 @@ def random_case(seed: int, minor: int) -> Case:
             "InPlacePodVerticalScaling": resizes,
         },
         "maxPods": rng.choice([7, 110, 110, 110]),
+        "nodeStatusUpdateFrequency": "3s",
         "kubeAPIQPS": 1000,
         "kubeAPIBurst": 1000,
         "eventRecordQPS": 1,

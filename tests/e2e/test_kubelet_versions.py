@@ -1,4 +1,4 @@
-"""Where kubelets differ. Each test holds on every version, and CI runs them on two."""
+"""Where kubelets differ. Each test holds on every version unless it says otherwise."""
 
 import json
 from collections.abc import Iterator
@@ -11,11 +11,13 @@ from lab import (
     Cluster,
     Json,
     Kubelet,
+    Node,
     attributes,
     container,
     guaranteed,
     numawatch,
     pod,
+    pod_path,
     wait_equal,
     wait_until,
 )
@@ -25,12 +27,20 @@ UNALIGNED = "TopologyAffinityError"
 WIDER_THAN_A_ZONE = container("app", {"cpu": 9, "memory": "1Gi"})
 
 
-def verdicts(kubelet: Kubelet, manifest: Json) -> tuple[str | None, str | None]:
-    """What `fit` predicts, and what the kubelet then does: a reason, or None to admit."""
+def api_minor(node: Node) -> int:
+    return int(node.api.get("/version")["gitVersion"].split(".")[1])
+
+
+def predicted(kubelet: Node, manifest: Json) -> str | None:
     flags = (*kubelet.flags, "--kubeconfig", kubelet.cluster.kubeconfig, "-o", "json")
     done = numawatch("fit", "-", *flags, stdin=json.dumps(manifest), check=False)
     assert done.returncode in (0, 1), done.stdout + done.stderr
-    return json.loads(done.stdout)["reason"], kubelet.admit(manifest)
+    return json.loads(done.stdout)["reason"]
+
+
+def verdicts(kubelet: Kubelet, manifest: Json) -> tuple[str | None, str | None]:
+    """What `fit` predicts, and what the kubelet then does: a reason, or None to admit."""
+    return predicted(kubelet, manifest), kubelet.admit(manifest)
 
 
 @pytest.fixture(scope="class")
@@ -50,7 +60,7 @@ def node(shared_kubelet: Kubelet) -> Kubelet:
 
 class TestWithDefaultGates:
     def test_empty_pod_level_resources_make_a_pod_best_effort_from_1_34(self, node):
-        expected = None if node.minor >= 34 else UNALIGNED
+        expected = None if api_minor(node) >= 34 else UNALIGNED
 
         assert verdicts(node, pod("empty", WIDER_THAN_A_ZONE, spec={"resources": {}})) == (
             expected,
@@ -64,7 +74,7 @@ class TestWithDefaultGates:
         node.run(empty, guaranteed("pinned"))
 
         counted = [p["metadata"] for p in node.pods() if p["status"]["qosClass"] == "Guaranteed"]
-        assert len(counted) == (1 if node.minor >= 34 else 2)
+        assert len(counted) == (1 if api_minor(node) >= 34 else 2)
         wait_equal(
             lambda: attributes(node.nrt() or {}).get("nodeTopologyPodsFingerprint"),
             fingerprint((each["namespace"], each["name"]) for each in counted),
@@ -96,6 +106,24 @@ class TestWithDefaultGates:
         assert verdicts(node, annotated("confined", "runtime/default")) == ("AppArmor",) * 2
         assert verdicts(node, annotated("free", "unconfined")) == (None, None)
 
+    def test_a_request_that_dra_serves_is_not_counted_where_the_status_can_say_so(self, node):
+        gpu, path = "example.com/gpu", pod_path("train")
+        node.api.patch(f"{node.path}/status", {"status": {"capacity": {gpu: "0"}}})
+        wait_until(lambda: gpu in node.api.get(node.path)["status"]["allocatable"])
+        node.api.create(pod("train", container("app", {gpu: 1})))
+        mapping = {"containerName": "app", "resourceName": gpu, "requestName": "request-0"}
+        claim = {"resourceClaimName": "train-gpu", "requestMappings": [mapping]}
+        stored = node.api.patch(
+            f"{path}/status", {"status": {"extendedResourceClaimStatus": claim}}
+        )
+        expected = None if "extendedResourceClaimStatus" in stored["status"] else f"OutOf{gpu}"
+        stored["spec"]["nodeName"] = node.name
+
+        assert predicted(node, stored) == expected
+        binding = {"metadata": {"name": "train"}, "target": {"name": node.name}}
+        node.api.post(f"{path}/binding", binding)
+        assert node.verdict_on(path) == expected
+
 
 def test_a_resize_that_is_not_granted_is_not_charged(start_kubelet):
     """From 1.33."""
@@ -109,9 +137,24 @@ def test_a_resize_that_is_not_granted_is_not_charged(start_kubelet):
     assert verdicts(kubelet, pod("more", container(requests={"cpu": 1}))) == ("OutOfcpu",) * 2
 
 
-def test_fit_and_the_kubelet_agree_on_random_pods(cluster: Cluster) -> None:
-    tally = compare_on(cluster, seeds=range(4, 13), pods=12, kubelets=3)
+def test_a_device_class_serves_what_the_node_lacks(scripted, cleanup):
+    """From 1.34, whose API server has DeviceClasses. The Node only says that it is newer."""
+    name = "deviceclass.resource.kubernetes.io/gpu"
+    status = {"nodeInfo": {"kubeletVersion": "v1.36.2"}, "allocatable": {"pods": "110"}}
+    scripted.api.patch(f"{scripted.path}/status", {"status": status})
+    training = pod("train", container("app", {name: 1}))
+    assert predicted(scripted, training) == f"OutOf{name}"
+
+    gpus = {"apiVersion": "resource.k8s.io/v1", "kind": "DeviceClass", "metadata": {"name": "gpu"}}
+    scripted.api.create(gpus | {"spec": {}})
+    cleanup.callback(scripted.api.delete, scripted.api.path_of(gpus))
+    assert predicted(scripted, training) is None
+
+
+@pytest.mark.parametrize("seeds", [range(1, 4), range(4, 10)], ids=["each_picker", "more_machines"])
+def test_fit_and_the_kubelet_agree_on_random_pods(cluster, seeds):
+    tally = compare_on(cluster, seeds, pods=12, kubelets=3)
 
     assert tally.disagreements == []
-    assert tally.agreed["admitted"] >= 20
-    assert tally.agreed.total() - tally.agreed["admitted"] >= 20
+    assert tally.agreed["admitted"] >= 2 * len(seeds)
+    assert tally.agreed.total() - tally.agreed["admitted"] >= 2 * len(seeds)

@@ -137,8 +137,9 @@ class Kubelet(Node):
 
     def admit(self, pod: Json) -> str | None:
         """Creates the pod and waits for the verdict: None, or the reason for its rejection."""
-        path = self.api.path_of(self.create(pod))
+        return self.verdict_on(self.api.path_of(self.create(pod)))
 
+    def verdict_on(self, path: str) -> str | None:
         def judged() -> Json | None:
             status: Json = self.api.get(path)["status"]
             # A newly started kubelet reports a rejection as Pending, with only a start time.
@@ -238,11 +239,14 @@ class Kubelet(Node):
             self.add_devices([d for d in self.machine.devices if d.resource == resource])
 
     def _write_config(self, config: Json) -> None:
-        # Without pod cgroups, resizing a running container crashes the kubelet. So can forcing a
-        # pod out, which makes it look resized, until the gate is locked.
-        if self.minor < RESIZING_LOCKED_FROM:
-            gates = {"InPlacePodVerticalScaling": False} | config.get("featureGates", {})
-            config = config | {"featureGates": gates}
+        # Without pod cgroups, resizing a running container crashes the kubelet. A pod that is
+        # forced out looks resized until the first gate is locked, and under the second one so
+        # does any with pod-level resources.
+        is_locked = self.minor >= RESIZING_LOCKED_FROM
+        off = (
+            "InPlacePodLevelResourcesVerticalScaling" if is_locked else "InPlacePodVerticalScaling"
+        )
+        config = config | {"featureGates": {off: False} | config.get("featureGates", {})}
         self.config = config
         dump = json.dumps if self.config_file.suffix == ".json" else yaml.safe_dump
         self.config_file.parent.mkdir(parents=True, exist_ok=True)
