@@ -13,7 +13,6 @@ use super::{Unknown, options};
 use crate::base::units::{CPU, Quantity, ResourceList};
 use crate::decide::ledger::{self, Ledger, Trust};
 use crate::model::cluster::Node;
-use crate::model::kubelet::TopologyPolicy;
 use crate::model::managers::{Gap, ManagerState};
 use crate::model::nrt::{Nrt, names};
 use crate::model::rules::Rules;
@@ -96,7 +95,7 @@ impl Kubelet {
     fn new(name: &str, mut state: ManagerState, origin: Origin, node: Option<Arc<Node>>) -> Self {
         let pods = std::mem::take(&mut state.pods);
         let policy = state.rules.policy.unwrap_or_default();
-        let mut stock = Stock {
+        let stock = Stock {
             cpus: CpuStock {
                 free: state.cpu.as_ref().map(|cpu| cpu.free.clone()).unwrap_or_default(),
                 ..CpuStock::default()
@@ -104,9 +103,6 @@ impl Kubelet {
             memory: state.memory.as_ref().map(|memory| MemoryStock::new(memory, &pods)),
             devices: state.devices.iter().map(|(name, devices)| (name.clone(), DeviceStock::new(devices))).collect(),
         };
-        if policy == TopologyPolicy::None {
-            stock.devices.values_mut().for_each(DeviceStock::blur);
-        }
         let mut blind_spots = options::blind_spots(&state);
         blind_spots.extend(state.gaps.iter().cloned().map(Into::into));
         let setup = Setup {

@@ -70,11 +70,9 @@ impl DeviceStock {
     }
 
     /// Without a topology policy nothing depends on places, so their combinations need not be followed.
-    pub fn blur(&mut self) {
-        if self.free.len() > 1 {
-            self.free = [(Some(zones_of(&self.free)), total(&self.free))].into();
-            self.is_blurred = true;
-        }
+    pub fn blurred(&self) -> Self {
+        let free = [(Some(zones_of(&self.free)), total(&self.free))].into();
+        if self.free.len() > 1 { Self { free, is_blurred: true, ..self.clone() } } else { self.clone() }
     }
 
     pub fn available(&self) -> u64 {
@@ -134,7 +132,8 @@ impl DeviceStock {
                 ways.iter().flat_map(|way| picks.iter().map(move |pick| (way, pick))).map(|(way, pick)| Taken {
                     stock: way.stock.without(pick, is_reused, is_lent),
                     zones: way.zones | zones_of(if stands_for_many { tier } else { pick }),
-                    is_exact: way.is_exact && !stands_for_many,
+                    is_exact: way.is_exact
+                        && (!stands_for_many || (way.zones | reached_by_any(tier, wanted)).includes(zones_of(tier))),
                 });
             ways = extended.collect();
         }
@@ -193,6 +192,15 @@ fn picks(from: &Counts, wanted: u64, every_way: bool, search: Search) -> Result<
         picks = longer;
     }
     Ok(picks)
+}
+
+/// The zones that every pick of `wanted` of these devices has one in.
+fn reached_by_any(devices: &Counts, wanted: u64) -> Mask {
+    let elsewhere = |zone: &usize| {
+        let others = devices.iter().filter(|(place, _)| !place.is_some_and(|zones| zones.has(*zone)));
+        others.fold(0, |sum, (_, count)| count.saturating_add(sum))
+    };
+    zones_of(devices).iter().filter(|zone| elsewhere(zone) < wanted).collect()
 }
 
 fn pools(counts: &Counts) -> impl Iterator<Item = (Mask, u64)> {

@@ -2,6 +2,7 @@
 //!
 //! Go files are in cm/topologymanager/, and the same in 1.32 to 1.36 where no version is named.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -343,20 +344,22 @@ impl<'a> Managers<'a> {
         for (name, count, devices) in
             request.iter().filter_map(|(name, count)| Some((name, count.value(), stock.devices.get(name)?)))
         {
+            let is_moot = self.kubelet.setup.policy == TopologyPolicy::None && is_asked_again(name);
+            let devices = if is_moot { Cow::Owned(devices.blurred()) } else { Cow::Borrowed(devices) };
             let ways = devices.take(count, affinity.mask, is_lent, is_asked_again(name), self.search)?;
             if ways.is_empty() {
                 return Err(Problem::Devices(name.clone()).into());
             }
-            device_ways.push((name, count, ways));
+            device_ways.push((name, count, devices, ways));
         }
         let needs_numbers = self.depth != Depth::Zones || is_asked_again(CPU);
         let mut ways = vec![self.pin(request, is_lent, needs_numbers, path.clone(), affinity)?];
-        for (name, amount, choices) in device_ways.into_iter().filter(|(_, count, _)| *count > 0) {
+        for (name, amount, before, choices) in device_ways.into_iter().filter(|(_, count, ..)| *count > 0) {
             self.search.budget.spend(ways.len() * choices.len() * steps_per_way / 10)?;
             let combinations = ways.iter().flat_map(|way| choices.iter().map(move |taken| (way.clone(), taken)));
             let combined = combinations.map(|((mut path, mut grants), taken)| {
                 if self.depth == Depth::Leftovers {
-                    path.taken.add_devices(name, stock.devices[name].taken_since(&taken.stock));
+                    path.taken.add_devices(name, before.taken_since(&taken.stock));
                 }
                 path.stock.devices.insert(name.clone(), taken.stock.clone());
                 grants.insert(name.clone(), Grant { amount, zones: taken.zones, cpus: None, is_exact: taken.is_exact });

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use super::Unknown;
-use super::devices::DeviceStock;
 use super::kubelet::{Concern, Kubelet, Stock, View};
 use super::managers::Managers;
 use super::rules;
 use crate::base::units::{CPU, Quantity, ResourceList, is_extended};
 use crate::decide::ledger;
 use crate::model::cluster::{Pod, PodSpec, Qos};
-use crate::model::kubelet::{PodName, TopologyPolicy};
+use crate::model::kubelet::PodName;
 use crate::model::managers::{CountedPod, Gap};
 
 /// A pod that the managers count, or that was placed here.
@@ -149,8 +148,7 @@ impl Kubelet {
         }
         let tenant = Arc::make_mut(&mut self.tenants).remove(position);
         Arc::make_mut(&mut self.totals).subtract(&tenant.charge);
-        let setup = self.setup.clone();
-        let cpus = setup.state.cpu.as_ref().map(|cpu| &tenant.held.cpus & &cpu.allocatable).unwrap_or_default();
+        let cpus = self.setup.state.cpu.as_ref().map(|cpu| &tenant.held.cpus & &cpu.allocatable).unwrap_or_default();
         let mut is_sure = true;
         self.change_stocks(|stock| {
             stock.cpus.free.extend(cpus.iter());
@@ -159,9 +157,6 @@ impl Kubelet {
             }
             for held in &tenant.held.devices {
                 stock.devices.get_mut(&held.resource).into_iter().for_each(|devices| devices.release(held));
-            }
-            if setup.policy == TopologyPolicy::None {
-                stock.devices.values_mut().for_each(DeviceStock::blur);
             }
         });
         if !is_sure {

@@ -63,6 +63,15 @@ fn a_pod_whose_devices_were_left_to_chance_cannot_be_released() {
 }
 
 #[test]
+fn zones_are_certain_if_every_choice_of_devices_has_the_same() {
+    let node = base_node().with_nics(&[&[0], &[0], &[1], &[1]]);
+    let asking = |count| pod_of(&[], &[nics("app", count)]);
+    assert_eq!(node.clone().under("restricted").judge(&asking(3)), "nic@0,1");
+    assert_eq!([2, 3].map(|count| node.clone().under("none").judge(&asking(count))), ["nic@0,1?", "nic@0,1"]);
+    assert_eq!(free(&node.under("none").kubelet(), NIC), [2, 2]);
+}
+
+#[test]
 fn a_pod_that_shares_cpus_can_be_removed_too() {
     let web = pod_object("web", json!({"cpu": 5}));
     let mut kubelet = base_node().with_node(json!({})).listing("web", &[]).with_object(web.clone()).kubelet();
