@@ -55,7 +55,7 @@ impl Desired {
     /// Labels, other people's annotations and the timing's values make no difference.
     pub(super) fn is_stored_as(&self, stored: &Nrt) -> bool {
         let (ours, theirs) = (&self.object.metadata, &stored.metadata);
-        [DIGEST, names::AGENT_VERSION, names::FINGERPRINT_ANNOTATION]
+        [DIGEST, names::AGENT_VERSION, names::KUBELET_VERSION, names::FINGERPRINT_ANNOTATION]
             .iter()
             .all(|key| ours.annotations.get(*key) == theirs.annotations.get(*key))
             && TIMING.iter().all(|key| theirs.annotations.contains_key(*key) == self.keeps_timing)
@@ -69,8 +69,9 @@ impl Desired {
         let mut patch = json!(self.object);
         patch["topologyPolicies"] = Value::Null;
         let annotations = &mut patch["metadata"]["annotations"];
-        annotations[names::FINGERPRINT_ANNOTATION] =
-            json!(self.object.metadata.annotations.get(names::FINGERPRINT_ANNOTATION));
+        for key in [names::KUBELET_VERSION, names::FINGERPRINT_ANNOTATION] {
+            annotations[key] = json!(self.object.metadata.annotations.get(key));
+        }
         let timing = [
             wake.trigger().to_owned(),
             format_duration(wake.since_last),

@@ -26,6 +26,7 @@ pub(crate) mod names {
     pub(crate) const PLACEMENT: &str = "topology.node.k8s.io/numaplacement-metadata";
     pub(crate) const ZONE_PLACEMENT: &str = "topology.node.k8s.io/numaplacement-vector";
     pub(crate) const ZONE_KERNEL_ID: &str = "kernelNodeId";
+    pub(crate) const KUBELET_VERSION: &str = "numawatch.io/kubelet-version";
     pub(crate) const FINGERPRINT_ANNOTATION: &str = "topology.node.k8s.io/fingerprint";
     pub(crate) const AGENT_VERSION: &str = "numawatch.io/version";
 }

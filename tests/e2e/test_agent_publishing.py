@@ -117,7 +117,10 @@ def test_the_object_names_its_owner_costs_and_the_kubelets_settings(start_kubele
         {"name": "node-0", "value": 31},
         {"name": "node-1", "value": 10},
     ]
-    assert attributes(nrt) == {
+    settings = attributes(nrt)
+    assert json.loads(settings.pop("numawatch.io/managers"))["rules"]["scope"] == "pod"
+    assert nrt["metadata"]["annotations"]["numawatch.io/kubelet-version"] == f"1.{kubelet.minor}"
+    assert settings == {
         "topologyManagerPolicy": "restricted",
         "topologyManagerScope": "pod",
         "topologyManagerPolicyOptions": "max-allowable-numa-nodes=16",

@@ -15,7 +15,7 @@ use crate::decide::ledger::{self, Ledger, Trust};
 use crate::model::cluster::Node;
 use crate::model::managers::{Gap, ManagerState};
 use crate::model::nrt::{Nrt, names};
-use crate::model::rules::Rules;
+use crate::model::rules::{Rules, Version};
 use crate::model::snapshot::Snapshot;
 
 impl Kubelet {
@@ -60,7 +60,17 @@ impl Kubelet {
     /// The same with its pods where they are, and other rules for the next.
     pub(crate) fn published_under(object: &Nrt, node: Option<Arc<Node>>, what_if: impl Fn(Rules) -> Rules) -> Self {
         let name = &object.metadata.name;
-        let adjusted = |state: ManagerState| ManagerState { rules: what_if(state.rules), ..state };
+        let on_the_node = node.as_ref().map(|node| &node.status.node_info.kubelet_version);
+        let version = object
+            .metadata
+            .annotations
+            .get(names::KUBELET_VERSION)
+            .or(on_the_node)
+            .and_then(|text| Version::parse(text));
+        let adjusted = |state: ManagerState| ManagerState {
+            rules: what_if(Rules { version: version.or(state.rules.version), ..state.rules }),
+            ..state
+        };
         let unknown = match object.attribute(names::MANAGERS).map(ManagerState::decode) {
             Some(Ok(state)) => return Self::new(name, adjusted(state), Origin::Object, node),
             Some(Err(error)) => Some(Unknown::State(error)),

@@ -16,7 +16,7 @@ use crate::model::managers::{
 };
 use crate::model::nrt::Counts;
 use crate::model::nrt::{Nrt, Zone, names};
-use crate::model::rules::{Options, Rules, Version, cpu_option};
+use crate::model::rules::{Options, Rules, cpu_option};
 use crate::model::zone::Mask;
 
 #[derive(Clone, Debug)]
@@ -36,7 +36,6 @@ impl Coarse {
         let by_id: BTreeMap<_, _> = object.numa_zones().filter_map(|zone| Some((zone.kernel_id()?, zone))).collect();
         let zones: Vec<&Zone> = by_id.values().copied().take(Mask::MAX_ZONES).collect();
         let mut rules = Rules {
-            version: node.and_then(|node| Version::parse(&node.status.node_info.kubelet_version)),
             policy: object.policy(),
             scope: object.scope(),
             topology_options: options(object, names::POLICY_OPTIONS),

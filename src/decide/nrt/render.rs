@@ -120,7 +120,11 @@ pub(crate) fn render(snapshot: &Snapshot, ledger: &Ledger, options: &Options) ->
     }
     object.attributes.extend(kubelet_attributes(snapshot));
     if options.managers {
-        object.attributes.push(Attribute::new(names::MANAGERS, ledger.manager_state(snapshot).encode()));
+        let mut state = ledger.manager_state(snapshot);
+        // Only the Node tells this, and the attributes are the same with an API server and without.
+        let version = state.rules.version.take();
+        object.metadata.annotations.extend(version.map(|version| (names::KUBELET_VERSION.into(), version.to_string())));
+        object.attributes.push(Attribute::new(names::MANAGERS, state.encode()));
     }
     Rendered { object, fingerprinted }
 }

@@ -167,6 +167,13 @@ fn part_of_a_core_and_a_memory_group_are_refused_or_left_open() {
 }
 
 #[test]
+fn the_object_alone_has_the_kubelets_version_and_its_attributes_need_no_node() {
+    let node = base_node().with_node(json!({"status": {"nodeInfo": {"kubeletVersion": "v1.33.4"}}}));
+    assert!(node.rules().version.is_some() && *Kubelet::published(&object_of(&node), None).rules() == node.rules());
+    assert_eq!(object_of(&node).attributes, object_of(&base_node()).attributes);
+}
+
+#[test]
 fn there_is_no_yes_without_the_pods_that_share_cpus() {
     let node = base_node().with_node(json!({})).running("db", cpus("4-5"));
     let full = node.clone().listing("web", &[]).with_object(pod_object("web", json!({"cpu": 6})));
