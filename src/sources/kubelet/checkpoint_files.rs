@@ -143,7 +143,7 @@ mod tests {
 
     #[test]
     fn the_three_files_merge_by_pod_and_container() {
-        let memory = r#"{"policyName":"Static","machineState":{"1":{"memoryMap":{"memory":{"reserved":2}}}},
+        let memory = r#"{"policyName":"Static","machineState":{"1":{"numberOfAssignments":1,"memoryMap":{"memory":{"reserved":2}}}},
             "entries":{"u":{"c":[{"numaAffinity":[1],"type":"memory","size":2}]}}}"#;
 
         let checkpoints =
@@ -153,6 +153,12 @@ mod tests {
             "devices": {"a.com/gpu": {"g0": [0, 1], "g1": []}}});
         assert_eq!(json!(checkpoints.pods), json!({"u": {"c": held}}));
         assert_eq!(checkpoints.memory_held[&NodeId(1)]["memory"], 2);
+    }
+
+    #[test]
+    fn tallies_that_were_saved_ahead_of_their_block_are_left_out() {
+        let memory = r#"{"policyName":"Static","machineState":{"1":{"numberOfAssignments":1,"memoryMap":{"memory":{"reserved":2}}}}}"#;
+        assert!(read(&[("memory_manager_state", memory)]).unwrap().memory_held.is_empty());
     }
 
     #[test]

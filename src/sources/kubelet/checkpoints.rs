@@ -60,6 +60,7 @@ impl Checkpoints {
     }
 
     fn add_memory(&mut self, state: MemoryState) {
+        let is_between_steps = state.is_between_steps();
         self.memory_policy = Some(state.policy_name);
         let whole_pods = state.pod_entries.into_iter().map(|(uid, entry)| (uid, String::new(), entry.memory_blocks));
         for (uid, container, blocks) in flatten(state.entries).chain(whole_pods) {
@@ -69,7 +70,7 @@ impl Checkpoints {
             memory.extend(blocks.into_iter().map(block));
             memory.sort();
         }
-        for (node, state) in state.machine_state {
+        for (node, state) in state.machine_state.into_iter().filter(|_| !is_between_steps) {
             if state.number_of_assignments > 0 {
                 self.memory_groups.insert(node, state.cells);
             }
@@ -88,6 +89,15 @@ impl Checkpoints {
                 self.entry(entry.pod_uid, entry.container_name).devices.insert(entry.resource_name, held);
             }
         }
+    }
+}
+
+impl MemoryState {
+    /// The manager saves a block and its tallies in two writes. After the first, the tallies cannot be used.
+    fn is_between_steps(&self) -> bool {
+        let blocks = || self.entries.values().flat_map(BTreeMap::values).flatten();
+        let blocks_on = |node| blocks().filter(|block| block.numa_affinity.contains(node)).count() as i64;
+        self.machine_state.iter().any(|(node, state)| state.number_of_assignments != blocks_on(node))
     }
 }
 
