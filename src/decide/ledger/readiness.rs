@@ -38,8 +38,13 @@ pub(crate) fn readiness(snapshot: &Snapshot, ledger: &Ledger, trust: Trust<'_>) 
         return Err(NotReady::NothingOffered(resource));
     }
     match (&snapshot.pods, trust) {
-        (Some(pods), Trust::Unproven { .. }) => {
-            none_missing(snapshot, pods.iter().filter(|pod| must_be_listed(snapshot, pod)).map(|pod| pod.name()))
+        (Some(pods), Trust::Unproven { connected_for, .. }) => {
+            // A pod that is being deleted leaves `List` first, so it is weak evidence once the API's pods are coming in.
+            let has_synced = connected_for >= START_PATIENCE
+                && ledger.holders.iter().flat_map(|holder| &holder.object).any(|pod| !pod.is_mirror());
+            let expected =
+                pods.iter().filter(|pod| must_be_listed(snapshot, pod) && !(has_synced && pod.is_being_deleted()));
+            none_missing(snapshot, expected.map(|pod| pod.name()))
         }
         (Some(pods), Trust::Proven) if snapshot.listed.is_empty() => {
             let staying = pods.iter().filter(|pod| pod.is_running() && !pod.is_being_deleted() && !pod.is_mirror());

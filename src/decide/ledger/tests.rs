@@ -393,6 +393,15 @@ fn a_proven_kubelet_is_believed_when_a_pod_ends_before_the_api_knows() {
 }
 
 #[test]
+fn one_reading_does_not_take_a_leaving_pod_for_a_start() {
+    let mut node = base_node().running("a", cpus("1")).running("leaving", cpus("2"));
+    Arc::make_mut(&mut node.pods.as_mut().unwrap()[1]).metadata.deletion_timestamp = Some(Default::default());
+    node.listed.pop();
+    assert_eq!(verdict(&node, Trust::ONE_READING), Ok(()));
+    assert_eq!(verdict(&node, just_connected(None)), Err(NotReady::PodMissing(pod_name("leaving"))));
+}
+
+#[test]
 fn without_the_api_the_checkpoint_or_the_last_reading_shows_a_start() {
     let before = Snapshot { pods: None, ..base_node().running("a", cpus("1")) };
     let empty = Snapshot { listed: Vec::new(), ..before.clone() };
