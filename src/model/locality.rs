@@ -1,0 +1,91 @@
+//! Where things really are, by the kernel's account and not the kubelet's.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::input::is_default;
+use crate::base::units::{CpuSet, NodeId};
+
+/// Bytes by resource (`memory`, `hugepages-2Mi`), then by zone.
+pub(crate) type Bytes = BTreeMap<String, BTreeMap<NodeId, u64>>;
+
+/// What was not read is absent.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Locality {
+    /// What the kernel could still hand out. For `memory` that includes the cache that it would drop.
+    #[serde(skip_serializing_if = "is_default")]
+    pub really_free: Bytes,
+    /// By address, without the bridges.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pci: BTreeMap<String, PciDevice>,
+    /// By the runtime's container ID.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cpusets: BTreeMap<String, Cpuset>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub interrupts: BTreeMap<u32, Interrupt>,
+    /// Why some of this could not be read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub errors: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct PciDevice {
+    /// `None` where the firmware does not say.
+    pub numa_node: Option<NodeId>,
+    /// Such as `pci0000:00`.
+    pub root: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_disk: bool,
+    /// The ID that its device plugin gives it, if that is not its address.
+    #[serde(skip_serializing_if = "is_default")]
+    pub alias: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub interrupts: BTreeSet<u32>,
+}
+
+/// What one container's cgroup allows, and where its pages are.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Cpuset {
+    pub cpus: Option<CpuSet>,
+    pub numa_nodes: Option<BTreeSet<NodeId>>,
+    /// `memory` is the anonymous pages alone, since cache lies wherever it was first read.
+    pub pages: Bytes,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Interrupt {
+    /// Its handlers, such as `mlx5_comp3`.
+    pub name: String,
+    /// Where it may be sent.
+    pub allowed: CpuSet,
+    /// Where it is sent.
+    pub cpus: CpuSet,
+    /// How often it has fired since the boot.
+    pub count: Option<u64>,
+    pub per_second: Option<u64>,
+}
+
+impl Locality {
+    pub(crate) fn really_free(&self, resource: &str, zone: NodeId) -> Option<u64> {
+        self.really_free.get(resource)?.get(&zone).copied()
+    }
+
+    /// The address and device behind a plugin's ID. The shares of a GPU have `::N` after its ID.
+    pub(crate) fn pci_device(&self, id: &str) -> Option<(&String, &PciDevice)> {
+        let id = id.split("::").next().unwrap_or(id);
+        let by_alias = || self.pci.iter().find(|(_, device)| device.alias.as_deref() == Some(id));
+        self.pci.get_key_value(&id.to_ascii_lowercase()).or_else(by_alias)
+    }
+
+    /// The zone of a PCIe root, if all the devices under it agree.
+    pub(crate) fn zone_of_root(&self, root: &str) -> Option<NodeId> {
+        let mut zones = self.pci.values().filter(|each| each.root.as_deref() == Some(root)).map(|each| each.numa_node);
+        let first = zones.next()?;
+        first.filter(|_| zones.all(|zone| zone == first))
+    }
+}
