@@ -1,0 +1,220 @@
+//! A running pod's findings, on made-up snapshots.
+
+use std::sync::Arc;
+
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use crate::base::units::{MEMORY, NodeId};
+use crate::decide::alignment::Layout;
+use crate::decide::doctor::{Finding, Status, node, pod};
+use crate::decide::ledger::Ledger;
+use crate::model::kubelet::Resources;
+use crate::model::snapshot::Snapshot;
+use crate::testing::{GI, base_node, cpus, node_with_zones, nothing, parsed, pod_name, pod_object};
+
+const NIC: &str = "a.com/nic";
+const GPU: &str = "a.com/gpu";
+const ADDRESS: &str = "0000:3b:00.0";
+
+fn findings(snapshot: &Snapshot) -> Vec<Finding> {
+    let ledger = Ledger::of(snapshot);
+    pod::running(&Layout::of(snapshot, &ledger, &pod_name("db")).unwrap(), snapshot, &ledger)
+}
+
+/// The worst finding of one check.
+fn said(snapshot: &Snapshot, check: &str) -> (Status, String) {
+    let worst = findings(snapshot).into_iter().filter(|finding| finding.check == check).max().unwrap();
+    (worst.status, worst.message)
+}
+
+fn pinned(list: &str, zones: &[u32]) -> Resources {
+    cpus(list).with_memory(MEMORY, GI, zones)
+}
+
+/// The pod `db`, whose container has the ID `c`, on a node of which the kernel says this.
+fn inspected(held: Resources, locality: Value) -> Snapshot {
+    let mut object = pod_object("db", json!({}));
+    object.status.container_statuses = parsed(json!([{"name": "app", "containerID": "containerd://c"}]));
+    Snapshot { locality: Some(parsed(locality)), ..base_node().listing("db", &[("app", held)]).with_object(object) }
+}
+
+#[test]
+fn the_resource_that_lies_apart_is_named() {
+    let node = || node_with_zones(&[0, 1, 8]).offering_device(NIC, "n", &[8]).offering_device(GPU, "g", &[0, 1]);
+    for (held, apart) in [
+        (pinned("1-2", &[0]).with_device(GPU, "g", &[0, 1]), None),
+        (pinned("1-5", &[1]), None),
+        (cpus("4").with_memory(MEMORY, 9 * GI, &[0, 1]), None),
+        (pinned("1-2", &[1]), Some("memory on NUMA 1 lies apart from the rest, on NUMA 0")),
+        (pinned("1-2", &[0, 1]), Some("memory on NUMA 1 lies apart from the rest, on NUMA 0")),
+        (pinned("2-4", &[1]), Some("cpu on NUMA 0 lies apart from the rest, on NUMA 1")),
+        (
+            pinned("1-5", &[1]).with_device(NIC, "n", &[8]),
+            Some("a.com/nic on NUMA 8 lies apart from the rest, on NUMA 0,1"),
+        ),
+        (
+            nothing().with_device(NIC, "n", &[8]).with_device(GPU, "g", &[0, 1]),
+            Some("a.com/nic on NUMA 8 lies apart from the rest, on NUMA 0"),
+        ),
+    ] {
+        let (status, message) = said(&node().running("db", held), "alignment");
+        let problem = (status == Status::Problem).then_some(message);
+        assert_eq!(problem, apart.map(|words| format!("default/db, container app: {words}")));
+    }
+}
+
+#[test]
+fn containers_belong_together_only_under_pod_scope() {
+    let status = |scope: &str, second: &str| {
+        let mut node = base_node().listing("db", &[("a", pinned("1", &[0])), ("b", pinned(second, &[1]))]);
+        node.kubelet_config = Some(parsed(json!({"topologyManagerScope": scope})));
+        said(&node, "alignment").0
+    };
+    assert_eq!(
+        [status("container", "4"), status("pod", "4"), status("pod", "4-7")],
+        [Status::Ok, Status::Problem, Status::Ok]
+    );
+}
+
+#[test]
+fn the_kernel_overrules_a_plugin_and_an_unknown_zone_is_not_checked() {
+    let held = |zones: &[u32]| pinned("1", &[0]).with_device(NIC, ADDRESS, zones);
+    let pci = |zone: Value| json!({"pci": {ADDRESS: {"numaNode": zone}}});
+    for (zones, kernel, status) in [
+        (&[0][..], json!(1), Status::Problem),
+        (&[], json!(1), Status::Problem),
+        (&[], json!(0), Status::Ok),
+        (&[], json!(null), Status::Warning),
+    ] {
+        assert_eq!(said(&inspected(held(zones), pci(kernel)), "alignment").0, status);
+    }
+}
+
+#[test]
+fn a_dra_device_counts_beside_exclusive_cpus_unless_the_pod_only_watches_it() {
+    let status = |held: Resources, admin_access: bool| {
+        let id = json!({"driver": "d", "pool": "p", "device": "far"});
+        let allocation = json!({"id": id, "pods": ["uid-db"], "adminAccess": admin_access});
+        let dra = json!({"devices": [{"id": id, "numaNode": 1}], "allocations": [allocation]});
+        said(&Snapshot { dra: Some(parsed(dra)), ..base_node().running("db", held) }, "alignment").0
+    };
+    let shared = nothing().with_memory(MEMORY, GI, &[0]);
+    assert_eq!(
+        [status(cpus("1"), false), status(cpus("1"), true), status(shared, false)],
+        [Status::Problem, Status::Ok, Status::Ok]
+    );
+}
+
+#[test]
+fn what_was_not_read_is_never_ok() {
+    let held = pinned("4-5", &[1]).with_memory("hugepages-2Mi", GI, &[1]).with_device(NIC, "n", &[1]).with_device(
+        GPU,
+        "g",
+        &[1],
+    );
+    let unread = findings(&base_node().running("db", held.clone())).into_iter().filter(Finding::is_not_checked);
+    let checks: Vec<_> = unread.map(|finding| finding.check).collect();
+    assert_eq!(checks, ["cpuset", "pages", "cache", "interrupts", "pcie", "device-interrupts"]);
+
+    let old_kernel = inspected(held, json!({"cpusets": {"c": {"pages": {"memory": {"1": GI}}}}}));
+    assert!(said(&old_kernel, "pages").1.starts_with("not checked: where the hugepages-2Mi"));
+}
+
+#[test]
+fn the_cgroup_is_held_against_the_grant() {
+    let real = |cpus: &str, zone: u32, astray: u64| {
+        let cpuset = json!({"cpus": cpus, "numaNodes": [zone], "pages": {"memory": {"0": astray, "1": GI}}});
+        inspected(pinned("4-5", &[1]), json!({"cpusets": {"c": cpuset}}))
+    };
+    let named = |snapshot: &Snapshot| {
+        let problems =
+            node::diagnose(snapshot, &Ledger::of(snapshot)).into_iter().filter(|each| each.status == Status::Problem);
+        problems.map(|finding| finding.message.replace("default/db, container app: ", "")).collect::<Vec<_>>()
+    };
+    assert_eq!(named(&real("4-5", 1, 20 << 20)), [""; 0]);
+    assert_eq!(named(&real("0-7", 1, 0)), ["it was granted CPUs 4-5 and its cgroup allows CPUs 0-7"]);
+    assert_eq!(named(&real("4-5", 0, 0)), ["it was granted memory of NUMA 1 and its cgroup allows memory of NUMA 0"]);
+    assert_eq!(named(&real("4-5", 1, GI)), ["1Gi of its memory is on NUMA 0, and it belongs on NUMA 1"]);
+}
+
+#[test]
+fn half_a_core_and_a_needless_second_cache_are_warnings() {
+    let statuses = |list: &str| {
+        let mut node = base_node().running("db", cpus(list));
+        let machine = Arc::make_mut(&mut node.machine);
+        machine.cores = parsed(json!(["0-1", "2-3", "4-5", "6-7"]));
+        machine.l3_groups = machine.cores.clone();
+        ["cores", "cache"].map(|check| said(&node, check).0)
+    };
+    assert_eq!(["4-5", "4-7", "5-6"].map(statuses), [[Status::Ok; 2], [Status::Ok; 2], [Status::Warning; 2]]);
+}
+
+#[test]
+fn a_gpu_and_its_nic_are_seen_to_share_a_root() {
+    let under = |root: &str| {
+        let held = nothing().with_device(NIC, ADDRESS, &[1]).with_device(GPU, "GPU-1", &[1]);
+        let pci = json!({ADDRESS: {"root": "pci0000:3a"}, "0000:3c:00.0": {"root": root, "alias": "GPU-1"}});
+        said(&inspected(held, json!({"pci": pci})), "pcie")
+    };
+    let shared = "the a.com/gpu and a.com/nic of container app share the PCIe root pci0000:3a";
+    assert_eq!(under("pci0000:3a"), (Status::Ok, shared.into()));
+    assert_eq!(under("pci0000:5d").0, Status::Warning);
+}
+
+#[test]
+fn an_interrupt_is_judged_by_whose_it_is_where_it_lands_and_how_often() {
+    use Status::{Ok, Problem, Warning};
+    let (own, disks, others) = (1, 2, 3);
+    for (number, cpu, count, per_second, expected) in [
+        (others, "0", 9, 5000, [Ok, Ok]),
+        (others, "4", 9, 5000, [Problem, Ok]),
+        (others, "4", 9, 0, [Warning, Ok]),
+        (others, "4", 0, 0, [Ok, Ok]),
+        (disks, "4", 9, 5000, [Ok, Ok]),
+        (disks, "4,6", 9, 5000, [Problem, Ok]),
+        (own, "4", 9, 5000, [Ok, Ok]),
+        (own, "0", 9, 0, [Ok, Problem]),
+        (own, "0", 0, 0, [Ok, Warning]),
+    ] {
+        let locality = json!({
+            "pci": {ADDRESS: {"interrupts": [own]}, "0000:01:00.0": {"isDisk": true, "interrupts": [disks]}},
+            "interrupts": {number.to_string(): {"allowed": cpu, "cpus": cpu, "count": count, "perSecond": per_second}},
+        });
+        let node = inspected(cpus("4-5").with_device(NIC, ADDRESS, &[1]), locality);
+        assert_eq!(
+            ["interrupts", "device-interrupts"].map(|check| said(&node, check).0),
+            expected,
+            "{number} on {cpu}"
+        );
+    }
+}
+
+#[test]
+fn pages_that_a_pinned_pod_has_yet_to_touch_hide_no_shortage() {
+    const PAGES: &str = "hugepages-1Gi";
+    let is_short = |touched: u64| {
+        let cpuset = json!({"pages": {PAGES: {"0": touched}}});
+        let locality = json!({"reallyFree": {PAGES: {"0": GI}}, "cpusets": {"c": cpuset}});
+        let mut node = inspected(nothing().with_memory(PAGES, GI, &[0]), locality);
+        Arc::make_mut(&mut node.machine).nodes.get_mut(&NodeId(0)).unwrap().hugepages.insert(GI, 2);
+        node.allocatable = node.allocatable.with_memory(PAGES, 2 * GI, &[0]);
+        node::diagnose(&node, &Ledger::of(&node)).iter().any(|finding| finding.check == "hugepages")
+    };
+    assert_eq!([GI, 0].map(is_short), [false, true]);
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded())]
+
+    #[test]
+    fn a_container_within_one_zone_is_never_misaligned(
+        zone in 0..3u32, count in 0..4u32, bytes in 0..8 * GI, others in prop::collection::btree_set(0..3u32, 0..3),
+    ) {
+        let near: Vec<u32> = others.into_iter().chain([zone]).collect();
+        let held = Resources { cpus: (zone * 4 + 1..zone * 4 + 1 + count).collect(), ..nothing() };
+        let held = held.with_memory(MEMORY, bytes, &[zone]).with_device(NIC, "n", &near).with_device(GPU, "g", &[zone]);
+        let node = node_with_zones(&[0, 1, 2]).offering_device(NIC, "n", &near).offering_device(GPU, "g", &[zone]);
+        prop_assert_eq!(said(&node.running("db", held), "alignment").0, Status::Ok);
+    }
+}
