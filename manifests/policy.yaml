@@ -7,6 +7,7 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
+    matchPolicy: Exact
     resourceRules:
       - apiGroups: [topology.node.k8s.io]
         apiVersions: ["*"]
@@ -16,6 +17,10 @@ spec:
         apiVersions: [v1]
         resources: [nodes/status]
         operations: [UPDATE]
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [events]
+        operations: [CREATE]
   matchConditions:
     - name: from-the-agent
       expression: request.userInfo.username == 'system:serviceaccount:numawatch:numawatch'
@@ -26,8 +31,13 @@ spec:
     - expression: variables.node != ''
       message: the agent's token names no node; use a token that is bound to a pod or to a Node
       reason: Forbidden
-    - expression: object.metadata.name == variables.node
+    - expression: request.kind.kind == 'Event' || object.metadata.name == variables.node
       messageExpression: "'the agent of ' + variables.node + ' may not write to ' + object.metadata.name"
+      reason: Forbidden
+    - expression: >-
+        request.kind.kind != 'Event' ||
+        dyn(object).source.component == 'numawatch' && dyn(object).source.host == variables.node
+      message: an agent may post Events only in its own name
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -33,6 +33,14 @@ rules:
   - apiGroups: [""]
     resources: [nodes/configz]
     verbs: [get]
+  # A rejected pod's Event lives in that pod's namespace. policy.yaml holds each to the name of the agent's own node.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  # The zones of DRA devices. It is used only when a pod of the node takes one.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -40,27 +48,5 @@ metadata:
   name: numawatch
   labels: {app.kubernetes.io/name: numawatch}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: numawatch}
-subjects:
-  - {kind: ServiceAccount, name: numawatch, namespace: numawatch}
----
-# Events about a Node live in the default namespace.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: numawatch-events
-  namespace: default
-  labels: {app.kubernetes.io/name: numawatch}
-rules:
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [create]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: numawatch-events
-  namespace: default
-  labels: {app.kubernetes.io/name: numawatch}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: numawatch-events}
 subjects:
   - {kind: ServiceAccount, name: numawatch, namespace: numawatch}

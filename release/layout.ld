@@ -16,6 +16,10 @@ SECTIONS {
         *(.text.*9numawatch6decide3fit* .text.*9numawatch7sources7cluster5nodes* .text.*9numawatch7sources4node10agent_link*)
         *(.text.*9numawatch7sources4node5local* .text.*9numawatch7sources4node6remote* .text.*9numawatch7sources4node6locate*)
         *(.text.*13clap_complete* .text.*11tungstenite*)
+        /* What the agent needs only when a pod is rejected, or a command asks. */
+        *(.text.*9numawatch6decide9rejection* .text.*9numawatch7sources4node10inspection* .text.*10next_start*)
+        *(.text.*9numawatch7sources4host3pci* .text.*9numawatch7sources4host3irq* .text.*9numawatch5model8locality*)
+        *(.text.*9numawatch7sources7cluster3dra* .text.*9numawatch7sources7kubelet8checksum*)
         /* Parts of the agent that are off by default. */
         *(.text.*9numawatch7sources4host6cgroup* .text.*9numawatch5model7cgroups*)
         *(.text.*9numawatch6decide8eviction* .text.*9numawatch6decide8pressure*)

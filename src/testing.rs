@@ -118,7 +118,7 @@ impl Snapshot {
         let container = |(name, held): &(&str, Resources)| ListedContainer {
             name: (*name).into(),
             resources: held.clone(),
-            claims: Vec::new(),
+            ..ListedContainer::default()
         };
         self.listed.push(Arc::new(ListedPod {
             pod: pod_name(pod),

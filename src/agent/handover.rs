@@ -10,12 +10,12 @@ use std::time::Duration;
 use anyhow::Context;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixListener;
 
 use super::file_events::{FileEvent, FileEvents};
 use crate::base::text::printable;
-use crate::sources::kubelet::{self, CheckpointFiles, Configz, KubeletPaths, Stamp, handover};
+use crate::sources::kubelet::{self, CheckpointFiles, Configz, KubeletPaths, Stamp, handover, next_start};
 use crate::sources::whole_file;
 
 /// How often to look while inotify is missing.
@@ -49,6 +49,17 @@ pub(crate) async fn run(original: KubeletPaths, configz: Configz, to: &Path) -> 
     }
 }
 
+/// For `doctor`, which must see the files as the kubelet would.
+async fn tell_next_start(listener: UnixListener, original: KubeletPaths) {
+    while let Ok((mut asker, _)) = listener.accept().await {
+        let original = original.clone();
+        tokio::spawn(async move {
+            let next = next_start::read_files(&original, asker.read_u8().await? != 0);
+            asker.write_all(&serde_json::to_vec(&next)?).await
+        });
+    }
+}
+
 fn watch(events: &mut FileEvents) -> bool {
     events.renew().inspect_err(|error| tracing::warn!("{error}")).unwrap_or(false)
 }
@@ -72,9 +83,9 @@ impl Handover {
         let mut copy = Self { original, paths, configz, checkpoints: Default::default(), kubelet: None };
         copy.copy_settings()?;
         copy.refresh()?;
-        let socket = handover::socket(&copy.paths);
-        remove(&socket)?;
-        let listener = UnixListener::bind(socket)?;
+        let bind = |socket: &Path| remove(socket).and_then(|()| UnixListener::bind(socket));
+        let listener = bind(&handover::socket(&copy.paths))?;
+        tokio::spawn(tell_next_start(bind(&handover::next_start_socket(&copy.paths))?, copy.original.clone()));
         // Last, so that whoever can reach the kubelet through the copy finds all the rest there.
         if let Some((folder, link)) = copy.original.socket.parent().zip(copy.paths.socket.parent())
             && !link.is_symlink()
@@ -155,6 +166,10 @@ mod tests {
             assert_eq!([copied("memory_manager_state"), copied("kubeconfig")], [None, None]);
             assert_eq!(kubelet::read_config(&copy).unwrap(), kubelet::read_config(&from).unwrap());
             assert!(!copied("config.yaml").unwrap().contains("hunter2"));
+
+            whole_file::replace(&from.config_file, "reservedSystemCPUs: '3'").unwrap();
+            let next = next_start::read(&copy, false).await.unwrap();
+            assert_eq!(next.untried_config.unwrap().reserved_system_cpus.to_string(), "3");
         };
         tokio::select! {
             biased;

@@ -127,6 +127,7 @@ impl MainLoop {
                 }
                 () = when_some(self.publisher.as_mut().map(|publisher| publisher.store.changed())) => Depth::Pods,
                 () = self.shared.read_again.notified() => Depth::Pods,
+                () = self.shared.read_everything_again.notified() => Depth::Everything,
             };
             let now = Instant::now();
             self.schedule.signal(now + delay, depth);

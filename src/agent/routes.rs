@@ -15,6 +15,7 @@ use super::task::{Audience, Tasks};
 use super::trouble::Area;
 use crate::base::input::InputError;
 use crate::serve::{self, Limits, Reply, Tls, reply};
+use crate::sources::node::Scrutiny;
 
 struct Routes {
     shared: Arc<Shared>,
@@ -24,8 +25,7 @@ struct Routes {
 
 /// Only `--listen` must work. Both peers go on publishing without their port, and two agents can overlap on loopback.
 pub(super) async fn listen(settings: &Settings, shared: &Arc<Shared>, tasks: &Tasks) -> anyhow::Result<()> {
-    let routes =
-        Arc::new(Routes { shared: shared.clone(), tasks: tasks.clone(), meter: Meter::new(settings.roots.clone()) });
+    let routes = Arc::new(Routes { shared: shared.clone(), tasks: tasks.clone(), meter: Meter::new(settings) });
     if let Some(address) = settings.listen {
         let serving = routes.serve(Endpoint { address, tls: None }, Audience::Anyone).await;
         serving.with_context(|| format!("--listen: cannot listen on {address}"))?;
@@ -72,6 +72,8 @@ impl Routes {
             ("/snapshot", Audience::Loopback) => snapshot(shared),
             ("/usage", Audience::Loopback) => json(meter.cgroups().await),
             ("/usage/zones", Audience::Loopback) => json(meter.zones().await),
+            (_, Audience::Loopback) if let Some(scrutiny) = Scrutiny::at(path) => json(meter.inspect(scrutiny).await),
+            (_, Audience::Loopback) if let Some(reply) = tasks.detail(path) => reply,
             _ => reply::text(StatusCode::NOT_FOUND, "try /metrics, /healthz or /readyz"),
         }
     }

@@ -35,6 +35,8 @@ pub(crate) struct Shared {
     pub state: watch::Sender<State>,
     /// A signal from a task.
     pub read_again: Notify,
+    /// The same, and the kubelet is asked what it offers too.
+    pub read_everything_again: Notify,
     pub troubles: Troubles,
     pub metrics: Metrics,
     poll: Duration,
@@ -47,6 +49,7 @@ impl Shared {
         Self {
             state: watch::Sender::new(state),
             read_again: Notify::new(),
+            read_everything_again: Notify::new(),
             troubles: Troubles::default(),
             metrics: Metrics::default(),
             poll,

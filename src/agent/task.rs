@@ -13,6 +13,7 @@ use super::desired::ZoneAttributes;
 use super::schedule::Wake;
 use super::state::Shared;
 use crate::model::nrt::Nrt;
+use crate::serve::Reply;
 use crate::sources::host::cgroup::Roots;
 
 /// Only `run` and `stop` may wait. The loop and the routes call the others, and must not be held up.
@@ -28,6 +29,11 @@ pub(crate) trait Task: Send + Sync {
 
     /// Adds its metrics to a scrape, under their whole names.
     fn register(&self, _: &mut Registry, _: Audience) {}
+
+    /// Answers a loopback route of its own.
+    fn detail(&self, _path: &str) -> Option<Reply> {
+        None
+    }
 
     /// What it wants on each zone, given the object as it is stored. `Shared::read_again` gets a change published.
     fn zone_attributes(&self, _: Option<&Nrt>) -> ZoneAttributes {
@@ -79,6 +85,10 @@ impl Tasks {
 
     pub(super) fn register(&self, registry: &mut Registry, audience: Audience) {
         self.0.iter().for_each(|task| task.register(registry, audience));
+    }
+
+    pub(super) fn detail(&self, path: &str) -> Option<Reply> {
+        self.0.iter().find_map(|task| task.detail(path))
     }
 
     pub(super) fn zone_attributes(&self, stored: Option<&Nrt>) -> ZoneAttributes {

@@ -11,7 +11,7 @@ use super::log::LogArgs;
 use super::node_args::NodeArgs;
 use super::{address, output};
 #[cfg(target_os = "linux")]
-use crate::agent::tasks::{Events, Eviction, Katalyst, PeerTasks, StatusFile};
+use crate::agent::tasks::{Alignment, Events, Eviction, Katalyst, PeerTasks, Rejections, StatusFile};
 #[cfg(target_os = "linux")]
 use crate::agent::{self, Owner, Settings, Tasks};
 use crate::base::units::{format_duration, parse_duration};
@@ -134,6 +134,9 @@ pub(super) async fn run(args: Args, peer: Option<PeerTasks>) -> anyhow::Result<E
     let mut tasks = Tasks::default();
     tasks.add(status_file);
     tasks.add(settings.publish.then_some(Events { after: args.event_after }));
+    // A peer's pod has that peer's rights, which allow no Event on a pod.
+    tasks.add((settings.publish && peer.is_none()).then(Rejections::default));
+    tasks.add(Some(Alignment::default()));
     if let Some(eviction) = eviction.map(Eviction::new) {
         tasks.add(Katalyst::beside(&eviction));
         tasks.add(Some(eviction));

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use tokio::sync::OnceCell;
 
 use crate::decide::nrt::{self, Exclusion, PodPattern};
+use crate::model::kubelet::PodName;
 use crate::model::nrt::FingerprintMethod;
 use crate::sources::cluster::{Api, Selection};
 
@@ -43,6 +44,17 @@ impl ClusterArgs {
     pub(crate) async fn connect(&self) -> anyhow::Result<Api> {
         let connect = || Api::connect(self.kubeconfig.as_deref(), self.context.as_deref());
         self.connection.0.get_or_try_init(connect).await.cloned()
+    }
+
+    /// Reads `NAME` or `NAMESPACE/NAME`.
+    pub(crate) fn pod_name(&self, typed: &str, api: Option<&Api>) -> anyhow::Result<PodName> {
+        let default_namespace = self.namespace.as_deref().or(api.map(Api::default_namespace)).unwrap_or("default");
+        let (namespace, name) = typed.split_once('/').unwrap_or((default_namespace, typed));
+        anyhow::ensure!(
+            !namespace.is_empty() && !name.is_empty(),
+            "{typed:?} names no pod; expected NAME or NAMESPACE/NAME"
+        );
+        Ok(PodName { namespace: namespace.into(), name: name.into() })
     }
 
     /// Whether the user asked for a cluster, as against one being found.

@@ -16,7 +16,7 @@ use crate::model::kubelet::KubeletConfig;
 use crate::model::snapshot::Snapshot;
 use crate::sources::host::cgroup::Depth;
 use crate::sources::kubelet::read_config;
-use crate::sources::node::{self, Breadth, Place, Reading, Use, Wish};
+use crate::sources::node::{self, Breadth, Place, Reading, Scrutiny, Use, Wish};
 
 /// Those that say where this machine's sources are, `--sysfs` aside.
 const HOST_FLAGS: [&str; 7] =
@@ -95,6 +95,13 @@ impl SourceArgs {
     pub(super) async fn read(&self, place: &Place, wanted: Use) -> anyhow::Result<Snapshot> {
         let (snapshot, warnings) = self.settle(place, place.read(wanted).await?)?;
         warnings.iter().for_each(output::warn);
+        Ok(snapshot)
+    }
+
+    /// The same, with a closer look.
+    pub(super) async fn inspect(&self, place: &Place, wanted: Use, scrutiny: Scrutiny) -> anyhow::Result<Snapshot> {
+        let mut snapshot = self.read(place, wanted).await?;
+        place.inspect(&mut snapshot, scrutiny).await.iter().for_each(output::warn);
         Ok(snapshot)
     }
 

@@ -14,9 +14,9 @@ pub(super) const WHAT_IF: [&str; 2] = ["topology-manager-policy", "topology-mana
 /// The flags of the shared groups that mean nothing to a command. Its help leaves them out.
 pub(super) fn without_use(command: &str) -> &'static [&'static str] {
     match command {
-        "scan" | "fit" | "doctor" => &REAL_USE,
+        "scan" | "fit" => &REAL_USE,
         "explain" | "evict" => &WHAT_IF,
-        "capture" | "version" => &["namespace"],
+        "version" => &["namespace"],
         _ => &[],
     }
 }

@@ -1,13 +1,17 @@
 //! Whether workloads fit a node or a cluster, as `fit`'s JSON output has it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::base::input::is_default;
+use crate::base::text;
 use crate::decide::admission::{self, Change, Kubelet, Placement, Stop};
 use crate::decide::doctor::Stale;
 use crate::model::candidate::Candidate;
+use crate::model::locality::Locality;
 
 /// Not one of the kubelet's reasons: the scheduler would not send the pod to this node.
 const UNSCHEDULABLE: &str = "Unschedulable";
@@ -30,6 +34,8 @@ impl Target {
 pub(crate) struct Subject {
     pub kubelet: Kubelet,
     pub doubt: Option<Doubt>,
+    /// Known only on the node, or through its agent.
+    pub locality: Option<Arc<Locality>>,
 }
 
 /// What the kubelet's model cannot see for itself.
@@ -82,6 +88,9 @@ pub(crate) struct WorkloadAnswer {
     /// What has become of an existing pod so far.
     #[serde(skip_serializing_if = "is_default")]
     pub status: Option<String>,
+    /// Set if the verdict is on the node as it was when the kubelet rejected the pod.
+    #[serde(rename = "asOf", skip_serializing_if = "is_default")]
+    pub as_of: Option<Timestamp>,
     #[serde(flatten)]
     pub verdict: Verdict,
     pub wanted: usize,
@@ -165,7 +174,7 @@ impl WorkloadAnswer {
         };
         nodes.iter_mut().for_each(|node| node.unchecked.extend_from_slice(assumed));
         let fit = replicas_on(&nodes).min(wanted);
-        Self { kind: kind.into(), name: name.into(), status, verdict, wanted, fit, nodes }
+        Self { kind: kind.into(), name: name.into(), status, as_of: None, verdict, wanted, fit, nodes }
     }
 }
 
@@ -186,16 +195,37 @@ fn cluster_verdict(rows: &[NodeAnswer], states: &BTreeMap<String, Option<Subject
     Verdict { cause, ..telling.verdict.clone() }
 }
 
+/// The kubelet goes by its own books, in which the host and the pods that it does not pin use nothing.
+fn not_really_free(locality: &Locality, pod: &Candidate, replicas: &[Vec<Placement>]) -> Vec<String> {
+    let is_lasting = |placed: &&Placement| pod.spec.lasting_containers().any(|container| container.name == placed.name);
+    let mut needs = BTreeMap::<_, u64>::new();
+    for (resource, share) in replicas.iter().flatten().filter(is_lasting).flat_map(|placed| &placed.resources) {
+        let need = needs.entry((resource, &share.zones)).or_default();
+        *need = need.saturating_add(share.amount);
+    }
+    let short = needs.into_iter().filter_map(|((resource, zones), need)| {
+        let mut each = zones.iter().map(|zone| locality.really_free(resource, *zone));
+        let free = each.try_fold(0u64, |sum, free| Some(sum.saturating_add(free?))).filter(|_| !zones.is_empty())?;
+        (free < need).then(|| {
+            let (zones, [need, free]) = (text::join(zones, ","), [need, free].map(text::bytes));
+            format!("only {free} of {resource} is really free on NUMA {zones}, where it gets {need}; the kubelet does not count what the host and unpinned pods use")
+        })
+    });
+    short.collect()
+}
+
 impl NodeAnswer {
-    fn new(Subject { kubelet, doubt }: &Subject, pod: &Candidate, wanted: usize) -> Self {
+    fn new(Subject { kubelet, doubt, locality }: &Subject, pod: &Candidate, wanted: usize) -> Self {
         let forecast = admission::forecast(kubelet, pod, wanted);
         if let Some(doubt) = doubt.filter(|doubt| matches!(doubt, Doubt::Stale(_)) || !forecast.admitted.is_empty()) {
             return Self::bare(kubelet.name(), Verdict::unknown(doubt.to_string()));
         }
+        let mut warnings = admission::warnings(kubelet, pod, forecast.admitted.first().map_or(&[], Vec::as_slice));
+        warnings.extend(locality.iter().flat_map(|locality| not_really_free(locality, pod, &forecast.admitted)));
         Self {
             name: kubelet.name().into(),
             verdict: Verdict::of(forecast.stop),
-            warnings: admission::warnings(kubelet, pod, forecast.admitted.first().map_or(&[], Vec::as_slice)),
+            warnings,
             unchecked: admission::unchecked(kubelet, pod),
             replicas: forecast.admitted.into_iter().map(|containers| Replica { containers }).collect(),
             would_fit: Vec::new(),

@@ -11,4 +11,5 @@ pub(crate) mod fleet;
 pub(crate) mod ledger;
 pub(crate) mod nrt;
 pub mod pressure;
+pub(crate) mod rejection;
 pub(crate) mod stranding;

@@ -9,8 +9,11 @@ use serde::{Deserialize, Serialize};
 use crate::base::input::{self, InputError, MIB, is_default};
 use crate::model::cgroups::Cgroups;
 use crate::model::cluster::{Node, Pod};
+use crate::model::dra::Dra;
 use crate::model::kubelet::{Checkpoints, KubeletConfig, ListedPod, Manager, Resources};
+use crate::model::locality::Locality;
 use crate::model::machine::Machine;
+use crate::model::next_start::NextStart;
 use crate::model::rules::{Gates, Rules, Version};
 
 /// Rises only when an older program would misread a newer file. Adding an optional field does not raise it.
@@ -41,6 +44,16 @@ pub(crate) struct Snapshot {
     /// Real use. Only those who need it read it, so it is never in the agent's way.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cgroups: Option<Arc<Cgroups>>,
+    /// These three are read only on request too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub locality: Option<Arc<Locality>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dra: Option<Arc<Dra>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub next_start: Option<Arc<NextStart>>,
+    /// Set if this is the node as a pod found it that the kubelet rejected.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rejected: Option<Arc<Pod>>,
 }
 
 impl Snapshot {

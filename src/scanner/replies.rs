@@ -115,7 +115,12 @@ impl ListedPod {
     fn packed(&self) -> Result<model::ListedPod, Error> {
         let container = |each: &ListedContainer| {
             let (name, claims) = (each.name.clone(), each.claims.clone());
-            each.resources.packed().map(|resources| model::ListedContainer { name, resources, claims })
+            each.resources.packed().map(|resources| model::ListedContainer {
+                name,
+                resources,
+                claims,
+                claimed: Vec::new(),
+            })
         };
         let containers = self.containers.iter().map(container).collect::<Result<_, _>>()?;
         Ok(model::ListedPod { pod: self.pod.clone(), containers, pod_level: self.pod_level.packed()? })

@@ -37,6 +37,19 @@ groups:
         annotations:
           summary: The agent on {{ $labels.node }} lacks a source, or its sources disagree.
           description: Run `numawatch doctor` in that agent's pod.
+      - alert: NumawatchContainersMisaligned
+        expr: max by (node) (numawatch_misaligned_containers) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Containers on {{ $labels.node }} are spread over more NUMA zones than they need.
+          description: '`numawatch doctor node --node {{ $labels.node }}` names them.'
+      - alert: NumawatchRejectionMispredicted
+        expr: sum by (node) (increase(numawatch_admission_mispredictions_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The kubelet of {{ $labels.node }} rejected a pod that numawatch would have admitted.
+          description: That is a bug in numawatch. The agent's log names the pod; report it with `numawatch capture --pod`.
       - alert: NumawatchEvictionBlind
         expr: max by (node) (numawatch_eviction_judging) == 0
         for: 15m

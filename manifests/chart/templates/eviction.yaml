@@ -12,7 +12,7 @@ kind: ClusterRole
 {{ include "numawatch.metadata" (list $ "numawatch-evict" "") }}
 rules:
   - apiGroups: [""]
-    resources: [pods/eviction, events]
+    resources: [pods/eviction]
     verbs: [create]
 {{- range .namespaces }}
 ---

@@ -18,6 +18,12 @@ rules:
   - apiGroups: [""]
     resources: [nodes/configz]
     verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [list]
   {{- if .Values.openShift }}
   - apiGroups: [security.openshift.io]
     resources: [securitycontextconstraints]
@@ -26,13 +32,3 @@ rules:
   {{- end }}
 ---
 {{ include "numawatch.binding" (dict "root" . "name" "numawatch") }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-{{ include "numawatch.metadata" (list . "numawatch-events" "default") }}
-rules:
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [create]
----
-{{ include "numawatch.binding" (dict "root" . "kind" "Role" "name" "numawatch-events" "namespace" "default") }}

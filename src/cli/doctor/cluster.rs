@@ -17,6 +17,8 @@ use crate::model::snapshot::Snapshot;
 use crate::sources::cluster::{Api, Nodes, Selection, escape};
 use crate::sources::node::{self, Use};
 
+/// The checks that say nothing of the object, and that a node's snapshot answers better.
+pub(super) const ABOUT_THE_NODE: [&str; 3] = ["rejected", "devices", "dra"];
 /// Each costs a port-forward and a search. With more stale nodes than this, the cause is not in their pods.
 const MOST_NODES_INVESTIGATED: usize = 20;
 
@@ -55,7 +57,10 @@ pub(super) async fn check(
         let message = "pods may not be listed, so fingerprints and agents were not checked";
         let fix = "Run this with the right to list pods in all namespaces";
         findings.push(Finding::warning("permissions", message, fix));
-    } else if findings.iter().all(|finding| finding.status != Status::Problem) {
+    } else if findings
+        .iter()
+        .all(|finding| finding.status != Status::Problem || ABOUT_THE_NODE.contains(&finding.check))
+    {
         let count = survey.nodes.values().filter(|facts| facts.object.is_some()).count();
         findings.push(Finding::ok("objects", format!("{count} published; none is missing, orphaned or stale")));
     }
@@ -107,7 +112,7 @@ async fn stopped_pods(api: &Api) -> BTreeMap<String, BTreeSet<PodName>> {
     stopped
 }
 
-/// Unknown if no ConfigMap that we may read sets the plugin up, or if several disagree.
+/// Goes by the ConfigMaps that we may read.
 async fn scheduler_cache(api: &Api, namespaces: &BTreeSet<String>) -> SchedulerCache {
     #[derive(Deserialize)]
     struct ConfigMap {
@@ -121,5 +126,9 @@ async fn scheduler_cache(api: &Api, namespaces: &BTreeSet<String>) -> SchedulerC
         let _ = api.for_each(&format!("/api/v1/namespaces/{}/configmaps", escape(namespace)), add).await;
     }
     found.dedup();
-    if let [only] = found[..] { only } else { SchedulerCache::Unknown }
+    match found[..] {
+        [] => SchedulerCache::Absent,
+        [only] => only,
+        _ => SchedulerCache::Unknown,
+    }
 }

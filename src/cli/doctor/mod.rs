@@ -1,7 +1,9 @@
-//! `doctor`: checks this node or the cluster, and says what to fix.
+//! `doctor`: checks the cluster, a node or a pod, and says what to fix.
 
 mod cluster;
+mod layout_table;
 mod node;
+mod pod;
 mod rights;
 
 use std::process::ExitCode;
@@ -10,6 +12,7 @@ use anstyle::AnsiColor;
 use anyhow::{bail, ensure};
 use serde::Serialize;
 
+use self::pod::Story;
 use super::args::SelectorArgs;
 use super::output::OutputArgs;
 use super::source::SourceArgs;
@@ -26,6 +29,10 @@ pub(super) struct Args {
     /// What to check [default: the node if there is a kubelet here, else the cluster]
     #[arg(value_enum)]
     target: Option<Target>,
+
+    /// The pod, for `doctor pod`
+    #[arg(value_name = "[NAMESPACE/]NAME", required_if_eq("target", "pod"))]
+    name: Option<String>,
 
     /// The scheduler plugin's cache.informerMode [default: read from its ConfigMap]
     #[arg(long, value_name = "MODE", value_enum, ignore_case = true, conflicts_with = "from")]
@@ -52,6 +59,8 @@ enum Target {
     Node,
     /// Every node's object
     Cluster,
+    /// One pod: why it was rejected or waits, or whether it is aligned
+    Pod,
 }
 
 #[derive(Serialize)]
@@ -60,15 +69,25 @@ struct Outcome {
     /// The worst among the findings.
     status: Status,
     findings: Vec<Finding>,
+    /// A running pod's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    containers: Option<serde_json::Value>,
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (target, mut findings) = check(&args).await?;
+    let (target, Story { mut findings, containers }) = match (args.target, &args.name) {
+        (Some(Target::Pod), Some(name)) => (Target::Pod, pod::check(&args, name).await?),
+        (_, Some(name)) => bail!("{name}: only `doctor pod` takes a name; name a node with --node"),
+        (_, None) => check(&args).await.map(|(target, findings)| (target, findings.into()))?,
+    };
+    let (containers, table) = containers.unzip();
     // The worst come last, where a terminal leaves them in view.
     findings.sort_by_key(|finding| finding.status);
     let status = findings.last().map_or(Status::Ok, |worst| worst.status);
-    let outcome = Outcome { target, status, findings };
-    args.output.output.emit(&outcome, || page(&outcome, Terminal::detect()))?;
+    let outcome = Outcome { target, status, findings, containers };
+    let terminal = Terminal::detect();
+    let table = table.map(|table| table.render(terminal) + "\n").unwrap_or_default();
+    args.output.output.emit(&outcome, || table + &page(&outcome, terminal))?;
     let failing = if args.strict { Status::Warning } else { Status::Problem };
     Ok(if status >= failing { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
@@ -80,10 +99,10 @@ async fn check(args: &Args) -> anyhow::Result<(Target, Vec<Finding>)> {
         ensure!(source.from.is_none(), "--from holds one node, and no cluster; use it with `doctor node`");
     }
     let breadth = match (args.target, &args.nodes.selector) {
-        (Some(Target::Node), Some(_)) => {
+        (Some(Target::Node | Target::Pod), Some(_)) => {
             bail!("--selector picks among the cluster's nodes; use it with `doctor cluster`")
         }
-        (Some(Target::Node), None) => Breadth::Node,
+        (Some(Target::Node | Target::Pod), None) => Breadth::Node,
         (Some(Target::Cluster), _) | (None, Some(_)) => Breadth::Cluster,
         (None, None) if source.cluster.is_explicit() => Breadth::ClusterElseNode,
         (None, None) => Breadth::NodeElseCluster,

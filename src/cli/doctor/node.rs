@@ -1,19 +1,20 @@
 //! Reads what `doctor node` judges. A source that fails is a finding, and the others are still tried.
 
+use std::io::ErrorKind;
 use std::path::Path;
 
 use super::{Args, cluster, rights};
 use crate::base::text;
 use crate::cli::survey::SETTLING_TIME;
-use crate::decide::doctor::{Finding, Status, node};
+use crate::decide::doctor::{Finding, Status, node, restart};
 use crate::decide::ledger::Ledger;
 use crate::model::machine::Machine;
 use crate::model::nrt::Nrt;
 use crate::model::snapshot::Snapshot;
 use crate::sources::cluster::{Api, ApiError, Selection, paths};
 use crate::sources::error::{Cause, KubeletError};
-use crate::sources::kubelet::{KubeletClient, KubeletPaths, Replies};
-use crate::sources::node::{Local, Place, Remote, Use};
+use crate::sources::kubelet::{KubeletClient, KubeletPaths, Replies, next_start};
+use crate::sources::node::{Host, Local, Place, Remote, Scrutiny, Use};
 
 pub(super) async fn check(args: &Args, place: &Place) -> anyhow::Result<Vec<Finding>> {
     match place {
@@ -21,7 +22,7 @@ pub(super) async fn check(args: &Args, place: &Place) -> anyhow::Result<Vec<Find
         Place::Remote(remote) => check_through_agent(args, place, remote).await,
         _ => {
             args.source.typed.refuse(&["namespace"], "with --from")?;
-            Ok(diagnose(&args.source.read(place, Use::Nothing).await?))
+            Ok(diagnose(&args.source.inspect(place, Use::Nothing, Scrutiny::Everything).await?))
         }
     }
 }
@@ -32,10 +33,13 @@ async fn check_here(args: &Args, local: &Local) -> anyhow::Result<Vec<Finding>> 
     let mut findings = vec![sysfs(&local.host.roots.sysfs), socket(&local.host.kubelet).await];
     let mut snapshot = None;
     if findings.iter().all(|finding| finding.status != Status::Problem) {
-        match args.source.read(&place, Use::Nothing).await {
+        match args.source.inspect(&place, Use::Nothing, Scrutiny::Everything).await {
             Ok(read) => findings.extend(diagnose(snapshot.insert(read))),
             Err(error) => findings.push(failure("reading", &error, "Correct that, and run this again")),
         }
+    }
+    if snapshot.is_none() {
+        findings.extend(why_it_is_down(&local.host).await);
     }
     let Some(api) = &local.api else {
         let message = "none was found, so permissions and the published object were not checked";
@@ -52,7 +56,7 @@ async fn check_here(args: &Args, local: &Local) -> anyhow::Result<Vec<Finding>> 
 /// Our own rights say nothing of the agent's, so they are not checked.
 async fn check_through_agent(args: &Args, place: &Place, remote: &Remote) -> anyhow::Result<Vec<Finding>> {
     remote.must_exist().await?;
-    let read = args.source.read(place, Use::Nothing).await;
+    let read = args.source.inspect(place, Use::Nothing, Scrutiny::Everything).await;
     let mut findings = read.as_ref().map_or_else(
         |error| {
             let message = format!("the kubelet was not checked: {error:#}");
@@ -64,6 +68,17 @@ async fn check_through_agent(args: &Args, place: &Place, remote: &Remote) -> any
         .check_object(&mut findings)
         .await?;
     Ok(findings)
+}
+
+/// A kubelet whose socket is closed only to us has started from its files, whatever they seem to say.
+async fn why_it_is_down(host: &Host) -> Vec<Finding> {
+    let answer = KubeletClient::new(&host.kubelet.socket).list().await;
+    let is_running = match answer.as_ref().map_err(crate::Error::cause) {
+        Err(Cause::Kubelet(KubeletError::Unreachable { cause, .. })) => cause.kind() == ErrorKind::PermissionDenied,
+        _ => true,
+    };
+    let next = next_start::read(&host.kubelet, is_running).await.zip(Machine::from_sysfs(&host.roots.sysfs).ok());
+    next.iter().flat_map(|(next, machine)| restart::diagnose(next, machine, None)).collect()
 }
 
 fn diagnose(snapshot: &Snapshot) -> Vec<Finding> {
@@ -125,7 +140,8 @@ impl Subject<'_> {
             let is_known = |known: &Finding| {
                 known.message == finding.message || known.check == finding.check && known.check.ends_with("-manager")
             };
-            if !findings.iter().any(is_known) {
+            let has_pods = self.snapshot.as_ref().is_some_and(|snapshot| snapshot.pods.is_some());
+            if !findings.iter().any(is_known) && !(has_pods && cluster::ABOUT_THE_NODE.contains(&finding.check)) {
                 findings.push(Finding { nodes: Vec::new(), ..finding });
             }
         }

@@ -10,15 +10,13 @@ const REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
 struct Right {
     group: &'static str,
     resource: &'static str,
-    /// Empty for the whole cluster.
-    namespace: &'static str,
     verbs: &'static [&'static str],
     severity: Status,
     /// What an agent without it does.
     loss: &'static str,
 }
 
-const RIGHTS: [Right; 5] = [
+const RIGHTS: [Right; 6] = [
     Right {
         group: "topology.node.k8s.io",
         severity: Status::Problem,
@@ -31,23 +29,26 @@ const RIGHTS: [Right; 5] = [
     Right::core("pods", &["list", "watch"], "cannot tell finished and half-admitted pods from running ones"),
     Right::core("nodes", &["get", "list", "watch"], "cannot follow its Node"),
     Right::core("nodes/configz", &["get"], "does not see settings that the kubelet takes from flags"),
-    Right { namespace: "default", ..Right::core("events", &["create"], "cannot report lasting trouble on its Node") },
+    Right::core("events", &["create"], "cannot report rejected pods, or lasting trouble"),
+    Right {
+        group: "resource.k8s.io",
+        ..Right::core("resourceslices", &["list"], "does not count pods that lie apart from their DRA devices")
+    },
 ];
 
 impl Right {
     const fn core(resource: &'static str, verbs: &'static [&'static str], loss: &'static str) -> Self {
-        Self { group: "", resource, namespace: "", verbs, severity: Status::Warning, loss }
+        Self { group: "", resource, verbs, severity: Status::Warning, loss }
     }
 
     async fn allows(&self, api: &Api, verb: &str, node_name: &str) -> Result<bool, ApiError> {
         let (resource, subresource) = self.resource.split_once('/').unwrap_or((self.resource, ""));
         // The agent names its node in every request but these.
-        let name = if resource == "pods" || verb == "create" { "" } else { node_name };
+        let name = if matches!(resource, "pods" | "resourceslices") || verb == "create" { "" } else { node_name };
         let asked = json!({
             "group": self.group,
             "resource": resource,
             "subresource": subresource,
-            "namespace": self.namespace,
             "name": name,
             "verb": verb,
         });

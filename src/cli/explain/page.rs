@@ -29,6 +29,7 @@ impl Page {
         let reasons: String = reasons(&explanation.memory).iter().map(|reason| self.line(reason)).collect();
         sections.push(self.account(Resource::Memory, &explanation.memory));
         sections.extend(Some(reasons).filter(|text| !text.is_empty()));
+        sections.extend(self.kinds_of_memory(&explanation.memory.bill));
         sections.extend(explanation.cpu.as_ref().map(|cpu| self.account(Resource::Cpu, cpu)));
         sections.extend(self.zones(explanation));
         sections.extend(self.advice(explanation));
@@ -83,6 +84,22 @@ impl Page {
         }
         table.row([amount_of(resource, bill.total).into(), Cell::default(), "total".into()]);
         table
+    }
+
+    fn kinds_of_memory(&self, bill: &Bill) -> Option<String> {
+        let mut containers = bill.items.iter().filter_map(|item| Some((item, item.parts?))).peekable();
+        containers.peek()?;
+        let mut table = Table::new([">USE", ">ANON", ">TMPFS", ">PAGE CACHE", ">KERNEL", "CONTAINER"]);
+        for (item, parts) in containers.take(self.most_rows()) {
+            let amounts = [item.amount, parts.anon, parts.tmpfs, parts.page_cache, parts.kernel];
+            table.row(
+                amounts
+                    .map(|amount| amount_of(Resource::Memory, amount).into())
+                    .into_iter()
+                    .chain([(&item.name).into()]),
+            );
+        }
+        Some(self.heading("Containers: the kernel can reclaim their page cache") + &table.render(self.terminal))
     }
 
     /// The largest lines of each kind, and one for the rest, so that what is shown still adds up.

@@ -1,41 +1,44 @@
 //! `fit --pod`: a pod of the cluster, and a new copy of it.
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::base::text;
 use crate::cli::args::ClusterArgs;
+use crate::cli::output;
 use crate::decide::admission::Kubelet;
 use crate::decide::alignment::Alignment;
+use crate::decide::fit::Verdict;
 use crate::decide::ledger::Ledger;
 use crate::model::cluster::Pod;
-use crate::model::kubelet::PodName;
 use crate::model::snapshot::Snapshot;
 use crate::sources::cluster::paths;
 use crate::sources::manifest::{self, Workload};
+use crate::sources::node::Place;
 
 pub(super) struct Existing {
     pod: Pod,
-    /// Where on its node it is, if the node was read and it holds anything.
+    /// What its node adds: where it is there, or when it was rejected.
     whereabouts: String,
 }
 
 pub(super) async fn fetch(typed: &str, cluster: &ClusterArgs) -> anyhow::Result<(Workload, Existing)> {
     let api = cluster.connect().await?;
-    let default_namespace = cluster.namespace.as_deref().unwrap_or(api.default_namespace());
-    let (namespace, name) = typed.split_once('/').unwrap_or((default_namespace, typed));
-    ensure!(!namespace.is_empty() && !name.is_empty(), "--pod: expected NAME or NAMESPACE/NAME");
-    let name = PodName { namespace: namespace.into(), name: name.into() };
-    let unreadable = || format!("cannot read the pod {name}");
-    let object: Option<Value> = api.find(&paths::pod(&name)).await.with_context(unreadable)?;
+    let name = cluster.pod_name(typed, Some(&api)).context("--pod")?;
+    let object = api.find(&paths::pod(&name)).await.with_context(|| format!("cannot read the pod {name}"))?;
     let object = object.with_context(|| format!("--pod: there is no pod {name}"))?;
-    let mut copy = manifest::candidate(&object).with_context(unreadable)?;
+    read(&object).with_context(|| format!("cannot read the pod {name}"))
+}
+
+pub(super) fn read(object: &Value) -> anyhow::Result<(Workload, Existing)> {
+    let mut copy = manifest::candidate(object)?;
     // A new copy may go to any node.
     copy.spec.node_name.clear();
-    let pod = Pod::deserialize(&object).with_context(unreadable)?;
+    let pod = Pod::deserialize(object)?;
     Ok((
-        Workload { kind: "Pod".into(), name: name.to_string(), pod: copy, replicas: 1, assumed: Vec::new() },
+        Workload { kind: "Pod".into(), name: pod.name().to_string(), pod: copy, replicas: 1, assumed: Vec::new() },
         Existing { pod, whereabouts: String::new() },
     ))
 }
@@ -51,6 +54,30 @@ impl Existing {
         let reason = if pod.status.reason.is_empty() { String::new() } else { format!(" with {}", pod.status.reason) };
         let place = self.node_name().map_or(", and has no node".into(), |node| format!(" on {node}"));
         format!("{:?}{reason}{place}{whereabouts}", pod.status.phase)
+    }
+
+    /// Its node as it found it, if it was rejected there. Says so if the agent has no record.
+    pub(super) async fn rejection_on(&self, place: &Place) -> Option<Snapshot> {
+        let node = match place {
+            Place::Local(local) => &local.host.name,
+            Place::Remote(remote) => &remote.name,
+            Place::Saved(_) | Place::Cluster(_) => return None,
+        };
+        self.pod.rejection().filter(|_| *node == self.pod.spec.node_name)?;
+        let moment = place.rejection_of(&self.pod).await;
+        moment.inspect_err(|error| output::warn(format!("the node as it was then is not known: {error:#}"))).ok()
+    }
+
+    /// Adds to its status what a new copy would meet now, and gives the time of its rejection.
+    pub(super) fn look_back(&mut self, now: &Verdict, then: &Snapshot) -> Timestamp {
+        let at = self.pod.status.start_time.unwrap_or(then.taken_at);
+        let outcome = match now.admitted {
+            Some(true) => "would now be admitted",
+            Some(false) => "would still be refused",
+            None => "has no verdict",
+        };
+        self.whereabouts = format!(" at {at}, and a new copy {outcome}");
+        at
     }
 
     pub(super) fn find_in(&mut self, snapshot: &Snapshot, ledger: &Ledger) {

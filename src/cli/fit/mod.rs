@@ -9,15 +9,17 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use clap::ArgGroup;
+use serde_json::Value;
 
 use super::args::SelectorArgs;
 use super::output::{self, OutputArgs};
 use super::source::SourceArgs;
 use super::table::Terminal;
 use crate::base::text;
-use crate::decide::fit::{Answer, Question};
+use crate::decide::fit::{Answer, Question, Target, WorkloadAnswer};
+use crate::sources::cluster::Selection;
 use crate::sources::manifest::{self, Found, Workload};
-use crate::sources::node::Breadth;
+use crate::sources::node::{Breadth, Place};
 use existing::Existing;
 
 const AFTER_HELP: &str = "Without --from, --node, -l or -A, it asks this machine's kubelet if there is one, and else \
@@ -39,7 +41,7 @@ pub(super) struct Args {
     #[arg(long, short = 'R', conflicts_with = "pod")]
     recursive: bool,
 
-    /// Judge a new copy of this pod of the cluster, on the present state
+    /// Judge a new copy of this pod of the cluster; a rejected one, on its node as it was then
     #[arg(long, value_name = "[NAMESPACE/]NAME", group = "input", conflicts_with_all = ["files", "filename"])]
     pod: Option<String>,
 
@@ -77,11 +79,22 @@ pub(super) async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         source.named = existing.as_ref().and_then(Existing::node_name);
     }
     let place = source.locate(breadth).await?;
-    let target = target::read(source, &place, &args.nodes.selection(), existing.as_mut()).await?;
+    let mut target = target::read(source, &place, &args.nodes.selection(), existing.as_mut()).await?;
     target::ask_control_plane(&place, &target, &mut workloads).await;
 
-    let questions = workloads.iter().map(|workload| args.question(workload, existing.as_ref()));
-    let answer = Answer::new(questions.collect::<Result<Vec<_>, _>>()?, &target);
+    let judge = |target: &Target, existing: Option<&Existing>| {
+        let questions = workloads.iter().map(|workload| question(workload, args.replicas, existing));
+        anyhow::Ok(Answer::new(questions.collect::<Result<Vec<_>, _>>()?, target))
+    };
+    let mut answer = judge(&target, existing.as_ref())?;
+    if let Some(existing) = existing.as_mut().filter(|_| args.replicas.is_none())
+        && let Some(snapshot) = existing.rejection_on(&place).await
+    {
+        let at = existing.look_back(&answer.verdict, &snapshot);
+        target = target::at_rejection(&args.source, snapshot);
+        answer = judge(&target, Some(existing))?;
+        answer.workloads.iter_mut().for_each(|workload| workload.as_of = Some(at));
+    }
     unjudged.iter().for_each(output::warn);
     let answer = answer.besides(unjudged.iter().map(ToString::to_string).collect());
     args.output.output.emit(&answer, || page::render(&answer, &target, Terminal::detect()))?;
@@ -102,13 +115,25 @@ impl Args {
         ensure!(!found.workloads.is_empty(), text::join(&found.unjudged, "; "));
         Ok(found)
     }
+}
 
-    /// A workload that is scaled to zero is judged by the first pod that it would make.
-    fn question<'a>(&self, workload: &'a Workload, existing: Option<&Existing>) -> anyhow::Result<Question<'a>> {
-        let Workload { kind, name, pod, replicas, assumed } = workload;
-        let too_many =
-            || format!("{kind} {name} has {replicas} replicas, and at most {} are judged; pass --replicas", u16::MAX);
-        let wanted = self.replicas.or(u16::try_from(*replicas).ok()).with_context(too_many)?;
-        Ok(Question { kind, name, pod, assumed, wanted: wanted.max(1).into(), status: existing.map(Existing::status) })
-    }
+/// A workload that is scaled to zero is judged by the first pod that it would make.
+fn question<'a>(
+    workload: &'a Workload,
+    asked: Option<u16>,
+    existing: Option<&Existing>,
+) -> anyhow::Result<Question<'a>> {
+    let Workload { kind, name, pod, replicas, assumed } = workload;
+    let too_many =
+        || format!("{kind} {name} has {replicas} replicas, and at most {} are judged; pass --replicas", u16::MAX);
+    let wanted = asked.or(u16::try_from(*replicas).ok()).with_context(too_many)?;
+    Ok(Question { kind, name, pod, assumed, wanted: wanted.max(1).into(), status: existing.map(Existing::status) })
+}
+
+/// For `doctor pod`, on a pod that has no node.
+pub(super) async fn on_the_cluster(source: &SourceArgs, pod: &Value) -> anyhow::Result<WorkloadAnswer> {
+    let (copy, _) = existing::read(pod)?;
+    let place = Place::Cluster(source.cluster.connect().await?);
+    let target = target::read(source, &place, &Selection::All, None).await?;
+    Answer::new([question(&copy, None, None)?], &target).workloads.pop().context("there is no answer")
 }

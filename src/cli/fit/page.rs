@@ -20,8 +20,8 @@ fn line(label: &str, text: impl AsRef<str>) -> String {
 }
 
 fn heading(workload: &WorkloadAnswer) -> String {
-    let status =
-        workload.status.as_ref().map(|status| line("Status", format!("{status}; what follows is for a new copy, now")));
+    let when = workload.as_of.map_or("for a new copy, now".to_owned(), |_| "its node as it was then".to_owned());
+    let status = workload.status.as_ref().map(|status| line("Status", format!("{status}; what follows is {when}")));
     line("Workload", format!("{} {}", workload.kind, workload.name)) + &status.unwrap_or_default()
 }
 

@@ -1,6 +1,7 @@
 //! What `fit` judges against: one node's snapshot, or the published objects with the API server's pods.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 
@@ -11,11 +12,13 @@ use crate::cli::survey::{Row, Surveyed, Tally};
 use crate::decide::admission::Kubelet;
 use crate::decide::doctor::Stale;
 use crate::decide::fit::{Doubt, Subject, Target};
+use crate::decide::ledger::Ledger;
 use crate::model::cluster::Pod;
 use crate::model::rules::Rules;
+use crate::model::snapshot::Snapshot;
 use crate::sources::cluster::{self, Api, Member, Nodes, Selection};
 use crate::sources::manifest::Workload;
-use crate::sources::node::{self, Fetched, Place, Reading, Use};
+use crate::sources::node::{self, Fetched, Place, Reading, Scrutiny, Use};
 
 pub(super) async fn read(
     source: &SourceArgs,
@@ -35,7 +38,7 @@ pub(super) async fn read(
             Ok(Target::Cluster(subjects))
         }
         Place::Remote(remote) => match node::fetch(remote, Use::Nothing).await? {
-            Fetched::Agent(reading) => observed(source, place, *reading, existing),
+            Fetched::Agent(reading) => observed(source, place, inspected(place, *reading).await, existing),
             Fetched::Object(nodes, no_agent) => {
                 remote.must_exist().await?;
                 output::warn(format!("going by the node's NRT object: {no_agent:#}"));
@@ -43,7 +46,7 @@ pub(super) async fn read(
                 subjects.remove(&remote.name).flatten().map(Target::Node).context("the node's object has just gone")
             }
         },
-        _ => observed(source, place, place.read(Use::Nothing).await?, existing),
+        _ => observed(source, place, inspected(place, place.read(Use::Nothing).await?).await, existing),
     }
 }
 
@@ -54,6 +57,18 @@ pub(super) async fn ask_control_plane(place: &Place, target: &Target, workloads:
         let control_plane = cluster::control_plane(api).await;
         workloads.iter_mut().for_each(|workload| workload.pod.control_plane = control_plane.clone());
     }
+}
+
+async fn inspected(place: &Place, mut reading: Reading) -> Reading {
+    reading.gaps.extend(place.inspect(&mut reading.snapshot, Scrutiny::Free).await);
+    reading
+}
+
+/// A recorded moment, under the policy and scope that the user names.
+pub(super) fn at_rejection(source: &SourceArgs, mut moment: Snapshot) -> Target {
+    let config = moment.kubelet_config.as_deref().cloned();
+    moment.kubelet_config = source.node.config_locator().overridden(config).map(Arc::new);
+    Target::Node(Subject { kubelet: Kubelet::observed(&moment, &Ledger::of(&moment)), doubt: None, locality: None })
 }
 
 fn observed(
@@ -74,7 +89,7 @@ fn observed(
         existing.leave(&mut kubelet);
     }
     let lacks_totals = matches!(place, Place::Remote(_)) && (snapshot.node.is_none() || snapshot.pods.is_none());
-    Ok(Target::Node(Subject { kubelet, doubt: lacks_totals.then_some(Doubt::Totals) }))
+    Ok(Target::Node(Subject { kubelet, doubt: lacks_totals.then_some(Doubt::Totals), locality: snapshot.locality }))
 }
 
 impl Tally for Option<Kubelet> {
@@ -108,7 +123,7 @@ async fn published(
             existing.iter().for_each(|existing| existing.leave(&mut kubelet));
         }
         let doubt = row.stale.map(Doubt::Stale).or(row.facts.node.is_none().then_some(Doubt::Totals));
-        Some(Subject { kubelet, doubt })
+        Some(Subject { kubelet, doubt, locality: None })
     };
     let rows = surveyed.rows().filter(|row| row.stale != Some(Stale::NoNode));
     Ok(rows.map(|row| (row.name.to_owned(), subject(&row))).collect())

@@ -1,5 +1,6 @@
 //! `top`: the zones of every node, or of one node with the pods that hold them.
 
+mod dra;
 mod holders;
 mod page;
 mod source;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anstyle::AnsiColor;
 
-use super::holders;
 use super::view::{NodeView, ResourceView, ZoneView};
+use super::{dra, holders};
 use crate::base::text;
 use crate::base::units::{self, CPU, MEMORY};
 use crate::cli::table::{Cell, Table, Terminal};
@@ -38,8 +38,12 @@ pub(super) fn node(node: &NodeView, terminal: Terminal) -> String {
         None => parts(node).map(|part| in_words(&part, terminal)).collect(),
     };
     page.extend(stranded(node).map(|amounts| terminal.wrap("", &format!("Stranded: {amounts}"))));
+    page.extend(node.zones.iter().flat_map(overpromised).map(|line| terminal.wrap("", &line)));
     if let Some(pods) = &node.pods {
         page = page + "\n" + &holders::page(pods, terminal);
+    }
+    if !node.dra_devices.is_empty() {
+        page = page + "\n" + &dra::page(&node.dra_devices, terminal);
     }
     page
 }
@@ -68,6 +72,16 @@ fn parts<'a>(node: &'a NodeView) -> impl Iterator<Item = Part<'a>> {
 
 fn is_other(resource: &ResourceView) -> bool {
     resource.name != CPU && resource.name != MEMORY
+}
+
+fn overpromised(zone: &ZoneView) -> impl Iterator<Item = String> {
+    zone.resources.iter().filter_map(|each| {
+        let free = text::bytes(each.really_free?);
+        Some(format!(
+            "NUMA {} has only {free} really free of {}; `numawatch doctor` says why",
+            zone.numa_node, each.name
+        ))
+    })
 }
 
 fn stranded(node: &NodeView) -> Option<String> {
@@ -176,6 +190,6 @@ fn gauge(resource: &ResourceView, bar: usize) -> [Cell; 2] {
     [Cell::bar(held, resource.counts.allocatable, bar), free(resource).into()]
 }
 
-fn free(ResourceView { name, counts }: &ResourceView) -> String {
+fn free(ResourceView { name, counts, .. }: &ResourceView) -> String {
     format!("{}/{}", units::amount(name, counts.available), units::amount(name, counts.allocatable))
 }

@@ -11,7 +11,7 @@ use crate::cli::table::Terminal;
 use crate::decide::doctor::Stale;
 use crate::decide::ledger::Ledger;
 use crate::sources::cluster::{Nodes, Selection};
-use crate::sources::node::{self, Breadth, Fetched, Place, Reading, Use};
+use crate::sources::node::{self, Breadth, Fetched, Place, Reading, Scrutiny, Use};
 
 pub(super) struct Source<'a> {
     args: &'a SourceArgs,
@@ -41,7 +41,7 @@ impl<'a> Source<'a> {
                 Ok(self.overview(&Surveyed::take(api, nodes, |_| Requested::default()).await?, |row| row.stale))
             }
             Place::Remote(remote) => match node::fetch(remote, Use::Zones).await? {
-                Fetched::Agent(reading) => self.detailed(*reading),
+                Fetched::Agent(reading) => self.detailed(*reading).await,
                 Fetched::Object(nodes, no_agent) => {
                     self.args.refuse_overrides()?;
                     let mut view = self
@@ -52,7 +52,7 @@ impl<'a> Source<'a> {
                     Ok(view)
                 }
             },
-            place => self.detailed(place.read(Use::Zones).await?),
+            place => self.detailed(place.read(Use::Zones).await?).await,
         }
     }
 
@@ -93,7 +93,8 @@ impl<'a> Source<'a> {
         View { nodes, warnings: warning.into_iter().chain(blind).map(str::to_owned).chain(unreadable).collect() }
     }
 
-    fn detailed(&self, reading: Reading) -> anyhow::Result<View> {
+    async fn detailed(&self, mut reading: Reading) -> anyhow::Result<View> {
+        reading.gaps.extend(self.place.inspect(&mut reading.snapshot, Scrutiny::Devices).await);
         let (snapshot, mut warnings) = self.args.settle(&self.place, reading)?;
         let ledger = Ledger::of(&snapshot);
         warnings.extend(doubts(&snapshot, &ledger));

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::dra::{self, DraView};
 use crate::base::units::{CPU, CpuSet, MEMORY, NodeId, Quantity, ResourceList, is_memory};
 use crate::cli::survey::Tally;
 use crate::decide::alignment::Alignment;
@@ -45,6 +46,9 @@ pub(super) struct NodeView {
     /// Known only from the node itself or its agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods: Option<Vec<PodView>>,
+    /// The kubelet does not align these, so they are no zone's resources.
+    #[serde(rename = "draDevices", skip_serializing_if = "Vec::is_empty")]
+    pub dra_devices: Vec<DraView>,
 }
 
 #[derive(Debug, Serialize)]
@@ -73,6 +77,15 @@ pub(super) struct ResourceView {
     pub name: String,
     #[serde(flatten)]
     pub counts: Counts,
+    /// Of hugepages, if the kernel has fewer free than the kubelet would grant.
+    #[serde(rename = "reallyFree", skip_serializing_if = "Option::is_none")]
+    pub really_free: Option<u64>,
+}
+
+impl ResourceView {
+    fn new(name: &str, counts: Counts) -> Self {
+        Self { name: name.to_owned(), counts, really_free: None }
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -120,7 +133,17 @@ impl NodeView {
     pub(super) fn from_ledger(snapshot: &Snapshot, ledger: &Ledger, namespace: Option<&str>) -> Self {
         let zones = ledger.zones.iter().map(|zone| ZoneView {
             numa_node: zone.id,
-            resources: zone.counts().map(|(name, counts)| ResourceView { name: name.to_owned(), counts }).collect(),
+            resources: zone
+                .counts()
+                .map(|(name, counts)| ResourceView {
+                    really_free: snapshot
+                        .locality
+                        .as_ref()
+                        .and_then(|locality| locality.really_free(name, zone.id))
+                        .filter(|free| name != MEMORY && *free < counts.available),
+                    ..ResourceView::new(name, counts)
+                })
+                .collect(),
             free_cpus: Some(zone.cpus.available.clone()),
             used: None,
         });
@@ -137,6 +160,7 @@ impl NodeView {
             scope: config.map(|config| config.topology_manager_scope.name().to_owned()),
             zones: zones.collect(),
             pods: Some(pods.filter(|pod| !pod.containers.is_empty()).collect()),
+            dra_devices: dra::views(snapshot, ledger, namespace),
             ..Self::default()
         };
         view.with_totals(whole)
@@ -150,7 +174,7 @@ impl NodeView {
             let counts = whole.and_then(|(node, requested)| requested.left_of(node, name));
             let unrequested = counts.map_or(u64::MAX, |counts| counts.available);
             let stranded = Stranding::of(name, &self.zones, ZoneView::counts).within(unrequested);
-            self.totals.extend(counts.map(|counts| ResourceView { name: name.clone(), counts }));
+            self.totals.extend(counts.map(|counts| ResourceView::new(name, counts)));
             self.stranded.extend((stranded > 0).then(|| (name.clone(), stranded)));
         }
         self
@@ -203,7 +227,7 @@ impl ZoneView {
         // The peers list every hugepage size that the kernel knows, even with no pages.
         let present =
             resources.into_iter().filter(|each| !each.name.starts_with("hugepages-") || !each.capacity.is_zero());
-        let resources = present.map(|each| ResourceView { name: each.name.clone(), counts: each.counts() }).collect();
+        let resources = present.map(|each| ResourceView::new(&each.name, each.counts())).collect();
         Some(Self { numa_node: zone.kernel_id()?, resources, free_cpus: None, used: None })
     }
 }

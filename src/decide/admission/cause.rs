@@ -46,6 +46,18 @@ impl Cause {
         Self(Kind::Mismatch(what.into()))
     }
 
+    /// In full, of a node that has changed since.
+    pub(crate) fn in_hindsight(&self) -> String {
+        let tenses = [
+            (" has ", " had "),
+            (" have ", " had "),
+            (" holds ", " held "),
+            (" request ", " requested "),
+            (" is under ", " was under "),
+        ];
+        tenses.into_iter().fold(self.to_string(), |words, (present, past)| words.replace(present, past))
+    }
+
     /// With no figure of the node, so that it is the same from one moment and one node to the next. It does no search.
     pub(crate) fn brief(&self) -> String {
         let failure = match &self.0 {

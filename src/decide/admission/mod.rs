@@ -30,6 +30,7 @@ mod warnings;
 mod wording;
 
 pub(crate) use advice::{Change, advise};
+pub(crate) use cause::Cause;
 pub(crate) use judge::forecast;
 pub(crate) use kubelet::Kubelet;
 pub(crate) use rules::why_unschedulable;

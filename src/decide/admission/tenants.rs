@@ -40,6 +40,11 @@ impl Kubelet {
         pod.all_containers().flat_map(|container| container.resources.requests.values()).any(|amount| !amount.is_zero())
     }
 
+    /// No cause will then name a pod.
+    pub(crate) fn forget_names(&mut self) {
+        Arc::make_mut(&mut self.tenants).iter_mut().for_each(|tenant| Arc::make_mut(tenant).name = None);
+    }
+
     pub(crate) fn counts(&self, uid: &str) -> bool {
         self.position(uid).is_some()
     }

@@ -1,6 +1,14 @@
-//! Which zones a pod is in.
+//! Which zones a pod is in, and whether it could do with fewer.
+
+mod layout;
+mod real;
+mod split;
 
 use std::collections::BTreeSet;
+
+pub(crate) use layout::{Container, Device, Layout};
+pub(crate) use real::Interrupts;
+pub(crate) use split::Split;
 
 use crate::base::units::NodeId;
 use crate::decide::ledger::Holder;

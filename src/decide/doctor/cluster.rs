@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::node::Manager;
-use super::{Finding, NodeFacts, SchedulerCache, Stale, Survey, policy_finding, uncounted_claims};
+use super::{
+    Finding, NodeFacts, SchedulerCache, Stale, Survey, TIGHTEN_POLICY, policy_finding, supply, uncounted_claims,
+};
 use crate::base::units::{CPU, MEMORY};
 use crate::model::kubelet::TopologyPolicy;
 use crate::model::nrt::{Nrt, names};
@@ -16,7 +18,8 @@ const AGENT: &str = "AGENT";
 pub(crate) fn diagnose(survey: &Survey, scheduler: SchedulerCache) -> Vec<Finding> {
     let mut nodes_by_finding: BTreeMap<Finding, Vec<String>> = BTreeMap::new();
     for (name, facts) in &survey.nodes {
-        for finding in facts.findings(survey, scheduler) {
+        let lost = facts.node.iter().flat_map(|node| supply::lost_devices(node));
+        for finding in facts.findings(survey, scheduler).into_iter().chain(lost).chain(facts.rejected.findings(name)) {
             nodes_by_finding.entry(finding).or_default().push(name.clone());
         }
     }
@@ -49,7 +52,7 @@ impl NodeFacts {
         let object = match (&self.node, &self.object) {
             (Some(_), Some(object)) => object,
             (Some(node), None) if node.status.node_info.operating_system == "windows" => return Vec::new(),
-            (Some(_), None) => return vec![self.missing(survey)],
+            (Some(_), None) => return vec![self.missing(survey, scheduler)],
             (None, _) => {
                 let fix = "Run `kubectl delete noderesourcetopology NODE`";
                 return vec![Finding::problem("orphaned", Stale::NoNode.to_string(), fix)];
@@ -65,21 +68,18 @@ impl NodeFacts {
         findings
     }
 
-    fn missing(&self, survey: &Survey) -> Finding {
+    fn missing(&self, survey: &Survey, scheduler: SchedulerCache) -> Finding {
         let fix = match self.agents.first() {
             Some(_) => self.read_log(),
             None if survey.has_agents => "No agent runs there. Check the DaemonSet's node selector and tolerations; \
                  if that is meant, leave the node out with --selector"
                 .to_owned(),
+            None if !scheduler.may_be_on() => "Install the numawatch agent".to_owned(),
             None => {
                 "Install the numawatch agent, then restart the scheduler, whose cache loads no new object".to_owned()
             }
         };
-        Finding::problem(
-            "missing",
-            "there is no NodeResourceTopology object, so the scheduler does not filter here",
-            fix,
-        )
+        Finding::problem("missing", "there is no NodeResourceTopology object, so nothing knows this node's zones", fix)
     }
 
     /// Whether anything keeps the object true.
@@ -125,13 +125,20 @@ fn managers_that_are_off(object: &Nrt) -> impl Iterator<Item = Finding> {
 
 /// What the scheduler makes of the object as it stands.
 fn usability(object: &Nrt, scheduler: SchedulerCache) -> Vec<Finding> {
-    let zones: Vec<_> = object.numa_zones().collect();
+    let (zones, has_plugin): (Vec<_>, _) = (object.numa_zones().collect(), scheduler != SchedulerCache::Absent);
     let mut findings = Vec::new();
     findings.extend(match object.policy() {
-        Some(policy) => policy_finding(policy.name(), zones.len()),
+        Some(policy) if has_plugin && zones.len() > 1 && policy != TopologyPolicy::SingleNumaNode => {
+            let message = format!(
+                "the topology policy is {}, and the scheduler filters by zone only under single-numa-node",
+                policy.name()
+            );
+            Some(Finding::warning("policy", message, TIGHTEN_POLICY))
+        }
+        Some(policy) => policy_finding(policy, zones.len()),
         None => Some(Finding::warning(
             "policy",
-            "the object names no topology policy, so the scheduler does not filter here",
+            "the object names no topology policy, so nothing can tell which pods fit here",
             "Let the exporter read the kubelet's configuration; `numawatch doctor node` on the node says what it lacks",
         )),
     });
@@ -143,7 +150,7 @@ fn usability(object: &Nrt, scheduler: SchedulerCache) -> Vec<Finding> {
         )
     }));
     let mut numbers = zones.iter().filter_map(|zone| zone.name.strip_prefix("node-")?.parse::<usize>().ok());
-    if numbers.any(|number| number >= zones.len()) {
+    if has_plugin && numbers.any(|number| number >= zones.len()) {
         let message = "the zones' names have gaps in their numbers, which crashes the scheduler's scoring";
         findings.push(Finding::problem("zones", message, "Publish with numawatch, which numbers zones by rank"));
     }
@@ -151,7 +158,7 @@ fn usability(object: &Nrt, scheduler: SchedulerCache) -> Vec<Finding> {
     for name in [CPU, MEMORY]
         .into_iter()
         .filter(is_unlisted)
-        .filter(|_| object.policy() == Some(TopologyPolicy::SingleNumaNode))
+        .filter(|_| has_plugin && object.policy() == Some(TopologyPolicy::SingleNumaNode))
     {
         findings.push(Finding::warning(
             "zones",
@@ -160,9 +167,10 @@ fn usability(object: &Nrt, scheduler: SchedulerCache) -> Vec<Finding> {
         ));
     }
     if object.fingerprint().is_none() && scheduler != SchedulerCache::Off {
+        let stall = if has_plugin { ", and the scheduler's cache never resyncs" } else { "" };
         findings.push(Finding::warning(
             "fingerprint",
-            "the object has no fingerprint, so it cannot be checked, and the scheduler's cache never resyncs",
+            format!("the object has no fingerprint, so it cannot be checked{stall}"),
             "Switch the exporter's fingerprint on",
         ));
     }

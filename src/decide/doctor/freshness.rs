@@ -30,15 +30,15 @@ impl NodeFacts {
                 vec![Finding::warning("fingerprint", message, "Run `numawatch doctor cluster --node NODE` again")]
             }
             (Some(difference), _) => {
-                let fix = self.read_log();
+                let stall = if scheduler.may_be_on() {
+                    ". Until they agree, the scheduler's cache ignores the object"
+                } else {
+                    ""
+                };
                 let message = format!("the fingerprint differs from the API server's pods: {difference}");
-                vec![Finding::problem(
-                    "stale",
-                    message,
-                    fix + ". Until they agree, the scheduler's cache ignores the object",
-                )]
+                vec![Finding::problem("stale", message, self.read_log() + stall)]
             }
-            (None, Some(covered)) if scheduler != SchedulerCache::Off => {
+            (None, Some(covered)) if scheduler.may_be_on() => {
                 self.waiting(&covered).into_iter().chain(self.informer_mismatch(&covered, scheduler)).collect()
             }
             (None, _) => Vec::new(),

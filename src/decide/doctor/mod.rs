@@ -1,14 +1,21 @@
 //! What `doctor` concludes from what it read. Nothing here does I/O.
 
+mod alignment;
 pub(crate) mod cluster;
 pub(crate) mod config;
 mod freshness;
 pub(crate) mod node;
+pub(crate) mod pod;
 mod pod_set;
+mod rejected;
+pub(crate) mod restart;
 mod scheduler;
+mod supply;
 mod survey;
 #[cfg(test)]
 mod tests;
+
+use std::fmt::Display;
 
 use serde::Serialize;
 
@@ -17,6 +24,11 @@ pub(crate) use scheduler::{InformerMode, SchedulerCache};
 pub(crate) use survey::{NodeFacts, Stale, Survey, is_ours};
 
 use crate::base::text::some_of;
+use crate::model::kubelet::TopologyPolicy;
+
+const NOT_CHECKED: &str = "not checked: ";
+const TIGHTEN_POLICY: &str =
+    "Set topologyManagerPolicy: single-numa-node in the kubelet's configuration, and restart it";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -51,6 +63,15 @@ impl Finding {
         Self { status: Status::Problem, ..Self::warning(check, message, fix) }
     }
 
+    /// What could not be read is never passed as sound.
+    pub(crate) fn not_checked(check: &'static str, what: impl Display, fix: impl Into<String>) -> Self {
+        Self::warning(check, format!("{NOT_CHECKED}{what}"), fix)
+    }
+
+    fn is_not_checked(&self) -> bool {
+        self.message.starts_with(NOT_CHECKED)
+    }
+
     /// For an error of ours. Those that know the fix give it as their second sentence.
     pub(crate) fn from_error(status: Status, check: &'static str, error: &str, usual_fix: &str) -> Self {
         let (message, fix) = error.split_once(". ").unwrap_or((error, usual_fix));
@@ -58,7 +79,7 @@ impl Finding {
     }
 }
 
-fn uncounted_claims(pods: impl IntoIterator<Item: std::fmt::Display>) -> Option<Finding> {
+fn uncounted_claims(pods: impl IntoIterator<Item: Display>) -> Option<Finding> {
     let pods = Some(some_of(pods)).filter(|names| !names.is_empty())?;
     Some(Finding::warning(
         "dra",
@@ -69,12 +90,10 @@ fn uncounted_claims(pods: impl IntoIterator<Item: std::fmt::Display>) -> Option<
     ))
 }
 
-fn policy_finding(policy: &str, zone_count: usize) -> Option<Finding> {
-    (zone_count > 1 && policy != "single-numa-node").then(|| {
-        Finding::warning(
-            "policy",
-            format!("the topology policy is {policy}, and the scheduler filters by zone only under single-numa-node"),
-            "Set topologyManagerPolicy: single-numa-node in the kubelet's configuration, and restart it",
-        )
+fn policy_finding(policy: TopologyPolicy, zone_count: usize) -> Option<Finding> {
+    (zone_count > 1 && matches!(policy, TopologyPolicy::None | TopologyPolicy::BestEffort)).then(|| {
+        let message =
+            format!("the topology policy is {}, so the kubelet splits pods over zones without a word", policy.name());
+        Finding::warning("policy", message, TIGHTEN_POLICY)
     })
 }

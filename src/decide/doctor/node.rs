@@ -2,10 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::{Finding, Status, policy_finding, uncounted_claims};
+use super::rejected::Rejected;
+use super::{Finding, Status, alignment, policy_finding, restart, supply, uncounted_claims};
 use crate::base::text::some_of;
 use crate::base::units;
+use crate::decide::alignment::Layout;
 use crate::decide::ledger::{self, Ledger, Trust};
+use crate::model::kubelet::PodName;
+use crate::model::next_start::{CPU_STATE, MEMORY_STATE};
 use crate::model::nrt::Nrt;
 use crate::model::snapshot::Snapshot;
 
@@ -30,7 +34,7 @@ pub(crate) fn diagnose(snapshot: &Snapshot, ledger: &Ledger) -> Vec<Finding> {
     if let Some(config) = &snapshot.kubelet_config {
         let (policy, scope) = (config.topology_manager_policy.name(), config.topology_manager_scope.name());
         let fine = || Finding::ok("policy", format!("{policy}, with {scope} scope"));
-        findings.push(policy_finding(policy, ledger.zones.len()).unwrap_or_else(fine));
+        findings.push(policy_finding(config.topology_manager_policy, ledger.zones.len()).unwrap_or_else(fine));
     }
     if !snapshot.lacks_a_checkpoint() {
         findings.push(Finding::ok("checkpoints", "the managers' checkpoints are readable"));
@@ -39,15 +43,31 @@ pub(crate) fn diagnose(snapshot: &Snapshot, ledger: &Ledger) -> Vec<Finding> {
     if let Err(doubt) = ledger::readiness(snapshot, ledger, Trust::ONE_READING) {
         let fix = "Try again in a few seconds. If it lasts, read the kubelet's log";
         findings.push(Finding::warning("kubelet", doubt.to_string(), fix));
+    } else {
+        findings.extend(supply::diagnose(snapshot, ledger));
     }
     findings.extend(devices_without_topology(snapshot));
+    findings.extend(snapshot.next_start.iter().flat_map(|next| restart::diagnose(next, &snapshot.machine, config)));
+    findings.extend(alignment::of_node(snapshot, ledger));
+    let mut rejected = Rejected::default();
+    snapshot.pods.iter().flatten().for_each(|pod| rejected.add(pod));
+    findings.extend(rejected.findings(&snapshot.node_name));
+    findings.extend(uncounted_claims(with_unplaced_claims(snapshot, ledger)));
+    findings
+}
 
+/// The pods with DRA claims, less those whose devices' zones are known, which the check of alignment has judged.
+fn with_unplaced_claims(snapshot: &Snapshot, ledger: &Ledger) -> BTreeSet<PodName> {
     let listed = snapshot.listed.iter().filter(|listed| listed.containers.iter().any(|each| !each.claims.is_empty()));
     let in_api =
         snapshot.pods.iter().flatten().filter(|pod| !pod.is_finished() && !pod.spec.resource_claims.is_empty());
-    let claiming: BTreeSet<_> = listed.map(|listed| listed.pod.clone()).chain(in_api.map(|pod| pod.name())).collect();
-    findings.extend(uncounted_claims(claiming));
-    findings
+    let is_placed = |layout: Layout<'_>| {
+        let mut claimed =
+            layout.containers.iter().flat_map(|each| &each.devices).filter(|device| device.dra).peekable();
+        claimed.peek().is_some() && claimed.all(|device| !device.numa_nodes.is_empty())
+    };
+    let claiming = listed.map(|listed| listed.pod.clone()).chain(in_api.map(|pod| pod.name()));
+    claiming.filter(|pod| !Layout::of(snapshot, ledger, pod).is_some_and(is_placed)).collect()
 }
 
 /// Compares only what the object lists, since its exporter may have been told to leave resources out.
@@ -73,7 +93,7 @@ impl Manager {
         on: "static",
         loss: "no pod gets CPUs of its own",
         also_needs: "reservedSystemCPUs",
-        checkpoint: "cpu_manager_state",
+        checkpoint: CPU_STATE,
     };
     pub(super) const MEMORY: Self = Self {
         check: "memory-manager",
@@ -81,7 +101,7 @@ impl Manager {
         on: "Static",
         loss: "no pod's memory is pinned, and each zone's shows as free",
         also_needs: "reservedMemory",
-        checkpoint: "memory_manager_state",
+        checkpoint: MEMORY_STATE,
     };
 
     pub(super) fn finding(&self, configured: Option<&str>, is_on: bool) -> Finding {

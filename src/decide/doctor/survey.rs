@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::rejected::Rejected;
 use super::{Clues, PodFacts};
 use crate::model::cluster::{Node, Pod};
 use crate::model::nrt::{Nrt, names};
@@ -27,6 +28,7 @@ pub(crate) struct NodeFacts {
     pub object: Option<Arc<Nrt>>,
     pub pods: Vec<PodFacts>,
     pub agents: Vec<Pod>,
+    pub rejected: Rejected,
     pub clues: Option<Clues>,
     /// The fingerprint changed while we looked.
     pub is_changing: bool,
@@ -57,6 +59,7 @@ impl Survey {
         }
         if let Some(facts) = self.nodes.get_mut(&pod.spec.node_name) {
             facts.pods.push(PodFacts::new(pod, facts.object.as_deref()));
+            facts.rejected.add(pod);
             facts.agents.extend(is_agent.then(|| pod.clone()));
         }
     }

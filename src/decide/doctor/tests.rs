@@ -35,7 +35,7 @@ fn facts(kubelet: &str, covered: &[&str], pods: &[Pod]) -> NodeFacts {
         object: Some(object.into()),
         agents: vec![agent("True")],
         clues: Some(Clues::default()),
-        is_changing: false,
+        ..NodeFacts::default()
     }
 }
 
@@ -118,6 +118,7 @@ fn the_informer_mode_must_match_what_the_kubelet_does_with_finished_pods() {
         (new(), DEDICATED, Some((Status::Problem, "informerMode: Shared"))),
         (new(), SchedulerCache::Unknown, Some((Status::Warning, "informerMode: Shared"))),
         (facts("v1.34.3", &[], &[]), DEDICATED, Some((Status::Warning, "informerMode: Shared"))),
+        (new(), SchedulerCache::Absent, None),
         (facts("v1.34.3", &[], &[]), SchedulerCache::Unknown, None),
         (old(), DEDICATED, None),
         (old(), SHARED, Some((Status::Problem, "informerMode: Dedicated"))),

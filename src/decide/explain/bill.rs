@@ -1,9 +1,12 @@
 //! A bill: lines that add up exactly to a total.
 
+use std::collections::BTreeMap;
+
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use crate::base::units::{CPU, MEMORY, Quantity, ResourceList};
+use crate::model::cgroups::{Counters, Memory};
 
 /// Memory is counted in bytes, CPU in nanocores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +27,30 @@ pub(crate) struct Item {
     pub kind: Kind,
     pub name: String,
     pub amount: i128,
+    /// A container's working set by kind of memory, if its cgroup was read.
+    pub parts: Option<Parts>,
     resource: Resource,
+}
+
+/// These add up to a working set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Parts {
+    pub anon: i128,
+    pub tmpfs: i128,
+    /// The active part, which the kernel can still reclaim.
+    pub page_cache: i128,
+    /// With what the kernel has charged in advance, and not yet used.
+    pub kernel: i128,
+}
+
+impl From<&Counters> for Parts {
+    fn from(counters: &Counters) -> Self {
+        let Memory { anon, file, shmem, inactive_file, .. } = counters.memory;
+        let [anon, tmpfs, page_cache] =
+            [anon, shmem, file.saturating_sub(inactive_file).saturating_sub(shmem)].map(i128::from);
+        Self { anon, tmpfs, page_cache, kernel: i128::from(counters.working_set()) - anon - tmpfs - page_cache }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -78,14 +104,20 @@ impl Draft {
     /// A line of zero is dropped, unless it is a container's: those are what people look for.
     pub(super) fn add(&mut self, kind: Kind, name: impl Into<String>, amount: i128) {
         if amount != 0 || kind == Kind::Container {
-            self.items.push(Item { kind, name: name.into(), amount, resource: self.resource });
+            self.items.push(Item { kind, name: name.into(), amount, parts: None, resource: self.resource });
         }
+    }
+
+    /// Gives each container's line its parts.
+    pub(super) fn itemise(&mut self, parts: &BTreeMap<String, Parts>) {
+        let containers = self.items.iter_mut().filter(|item| item.kind == Kind::Container);
+        containers.for_each(|item| item.parts = parts.get(&item.name).copied());
     }
 
     /// Adds the line that makes the sum exact. It may be negative, and is never clamped or dropped.
     pub(super) fn close(mut self, total: i128, kind: Kind, name: impl Into<String>) -> Bill {
         let rest = total - self.items.iter().map(|item| item.amount).sum::<i128>();
-        self.items.push(Item { kind, name: name.into(), amount: rest, resource: self.resource });
+        self.items.push(Item { kind, name: name.into(), amount: rest, parts: None, resource: self.resource });
         self.items.sort_by(|a, b| (a.kind, b.amount, &a.name).cmp(&(b.kind, a.amount, &b.name)));
         Bill { total, items: self.items }
     }
@@ -99,10 +131,13 @@ impl Bill {
 
 impl Serialize for Item {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(Some(3))?;
+        let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("name", &self.name)?;
         map.serialize_entry("kind", &self.kind)?;
         map.serialize_entry(if self.resource == Resource::Memory { "bytes" } else { "nanocores" }, &self.amount)?;
+        if let Some(parts) = &self.parts {
+            map.serialize_entry("parts", parts)?;
+        }
         map.end()
     }
 }

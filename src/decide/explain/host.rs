@@ -31,6 +31,7 @@ pub(super) fn bill(resource: Resource, cgroups: &Cgroups, workloads: &Workloads)
         bill_services(&mut draft, cgroups, |group| group.cpu.nanocores.map(i128::from));
         return Some(draft.close(total, Kind::Kernel, "kernel threads, interrupts and root cgroup processes"));
     }
+    draft.itemise(&workloads.parts());
     let root = &cgroups.root;
     let pods = cgroups.all_pods.as_ref().map(|all| all.counters.clone()).unwrap_or_default();
     let below_root = bill_services(&mut draft, cgroups, |group| Some(group.memory.anon.into()));

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::bill::Draft;
+use super::bill::{Draft, Parts};
 use super::{Evidence, Kind, Resource};
 use crate::base::text;
 use crate::base::units::NodeId;
@@ -18,6 +18,7 @@ const SHORT_ID: usize = 13;
 pub(super) struct Use {
     pub working_set: Option<i128>,
     pub anon: Option<i128>,
+    pub parts: Option<Parts>,
     pub nanocores: Option<i128>,
     pub zones: Option<BTreeMap<NodeId, Memory>>,
 }
@@ -57,6 +58,7 @@ impl From<&Counters> for Use {
         Self {
             working_set: Some(counters.working_set().into()),
             anon: Some(counters.memory.anon.into()),
+            parts: Some(counters.into()),
             nanocores: counters.cpu.nanocores.map(i128::from),
             zones: counters.zones.clone(),
         }
@@ -69,7 +71,7 @@ impl From<&Stats> for Use {
             working_set: stats.memory.working_set().map(i128::from),
             anon: stats.memory.rss_bytes.map(i128::from),
             nanocores: stats.cpu.usage_nano_cores.map(i128::from),
-            zones: None,
+            ..Self::default()
         }
     }
 }
@@ -102,6 +104,10 @@ impl PodUse {
                 .collect(),
             pinned_to: granted.unwrap_or(&group.pinned_to).clone(),
         }
+    }
+
+    fn line_of(&self, container: &str) -> String {
+        format!("{}/{container}", self.label)
     }
 
     /// The pod's own figure, or failing that its containers' sum.
@@ -160,6 +166,12 @@ impl Workloads {
         self.pods.iter().find(|each| each.label == label)
     }
 
+    /// By the name of each container's line.
+    pub(super) fn parts(&self) -> BTreeMap<String, Parts> {
+        let containers = self.pods.iter().flat_map(|pod| pod.containers.iter().map(move |each| (pod, each)));
+        containers.filter_map(|(pod, (name, used))| Some((pod.line_of(name), used.parts?))).collect()
+    }
+
     /// Bills each container, each pod's remainder, and what the pods' cgroup holds beyond its pods.
     pub(super) fn bill(&self, draft: &mut Draft, figure: impl Fn(&Use) -> Option<i128>) {
         let mut in_pods = 0;
@@ -171,7 +183,7 @@ impl Workloads {
             };
             let mut remainder = whole;
             for (name, amount) in pod.containers.iter().filter_map(|(name, used)| Some((name, figure(used)?))) {
-                draft.add(Kind::Container, format!("{}/{name}", pod.label), amount);
+                draft.add(Kind::Container, pod.line_of(name), amount);
                 remainder -= amount;
             }
             draft.add(Kind::PodRemainder, format!("{} remainder", pod.label), remainder);

@@ -85,6 +85,17 @@ fn lines(bill: &Bill) -> Vec<(&str, i128)> {
 }
 
 #[test]
+fn a_containers_working_set_is_split_by_kind_alike_on_v1_and_v2() {
+    for version in [Version::V1, Version::V2] {
+        let node = small_node(version);
+        let (path, _) = SMALL_NODE.into_iter().find(|(path, _)| path.contains("abc")).unwrap();
+        let bill = from_cgroups(node.group(path, [500, 300, 190, 40, 100, 10]).read()).memory.bill;
+        let parts = json!({"anon": 300 * MI, "tmpfs": 40 * MI, "pageCache": 50 * MI, "kernel": 10 * MI});
+        assert_eq!((bill.items[0].amount, json!(bill.items[0].parts)), (400 * MI, parts));
+    }
+}
+
+#[test]
 fn the_gap_between_node_and_containers_is_itemised_alike_on_v1_and_v2() {
     for version in [Version::V1, Version::V2] {
         let bill = from_cgroups(small_node(version).read()).memory.bill;

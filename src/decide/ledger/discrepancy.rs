@@ -34,7 +34,7 @@ pub(crate) enum Discrepancy {
     )]
     NoKubeletConfig,
     #[error(
-        "the kubelet offers CPUs {0}, which are offline or on no NUMA node; they are left out. Check --sysfs, or restart the kubelet"
+        "the kubelet offers CPUs {0}, which are offline or on no NUMA node; they are left out. Check --sysfs, and run `numawatch doctor` before the kubelet restarts"
     )]
     UnknownCpus(CpuSet),
     #[error("the kubelet offers {resource} on NUMA node {node}, which this machine lacks; that part is left out")]
@@ -42,7 +42,7 @@ pub(crate) enum Discrepancy {
     #[error("a pod holds {0:?}, a kind of memory that no zone has; it is not counted. Check --sysfs, or the snapshot")]
     UnknownMemory(String),
     #[error(
-        "the kubelet offers {} of {resource} on NUMA node {node}, which has only {}; the smaller figure is used. Restart the kubelet",
+        "the kubelet offers {} of {resource} on NUMA node {node}, which has only {}; the smaller figure is used. Run `numawatch doctor` before the kubelet restarts",
         text::bytes(*offered), text::bytes(*capacity)
     )]
     Shrunk { resource: String, node: NodeId, offered: u64, capacity: u64 },

@@ -10,7 +10,7 @@ mod stats;
 pub(crate) use meta::{Metadata, OwnerReference};
 pub(crate) use node::{Condition, Node, Taint};
 pub(crate) use pod::{
-    Applied, Container, ContainerStatus, Phase, Pod, PodSpec, PodStatus, Requirements, ResourceClaim,
+    Applied, Container, ContainerStatus, MANAGERS_REASONS, Phase, Pod, PodSpec, PodStatus, Requirements, ResourceClaim,
 };
 pub(crate) use requests::{Qos, raise};
 pub(crate) use stats::{Metrics, Stats, Summary};

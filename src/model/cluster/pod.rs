@@ -6,11 +6,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::node::Condition;
-use super::{Metadata, Qos};
+use super::{Metadata, OwnerReference, Qos};
 use crate::base::input::{is_default, null_as_default};
 use crate::base::units::ResourceList;
 use crate::model::kubelet::PodName;
 
+/// The reasons for which the kubelet's resource managers reject a pod.
+pub(crate) const MANAGERS_REASONS: [&str; 3] =
+    ["TopologyAffinityError", "SMTAlignmentError", "UnexpectedAdmissionError"];
 const STATIC_POD_HASH: &str = "kubernetes.io/config.hash";
 const MIRROR: &str = "kubernetes.io/config.mirror";
 
@@ -75,6 +78,9 @@ pub(crate) struct PodStatus {
     /// Why the kubelet rejected or evicted the pod.
     #[serde(skip_serializing_if = "is_default")]
     pub reason: String,
+    /// A mirror keeps it only for a pod that was rejected.
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: String,
     /// Set with the kubelet's first status, so only once admission is over.
     #[serde(skip_serializing_if = "is_default")]
     pub start_time: Option<Timestamp>,
@@ -164,6 +170,29 @@ impl Pod {
         matches!(self.status.phase, Phase::Succeeded | Phase::Failed)
     }
 
+    /// The kubelet's reason, if it turned the pod away: `rejectPod` in `pkg/kubelet/kubelet.go`, 1.32 to 1.36.
+    pub(crate) fn rejection(&self) -> Option<&str> {
+        let PodStatus { phase, reason, message, .. } = &self.status;
+        (*phase == Phase::Failed && (message.starts_with("Pod was rejected") || self.lacked_resources()))
+            .then_some(reason)
+    }
+
+    /// Whether its `reason` is one that follows from its resources alone.
+    pub(crate) fn lacked_resources(&self) -> bool {
+        MANAGERS_REASONS.contains(&&*self.status.reason) || self.status.reason.starts_with("OutOf")
+    }
+
+    pub(crate) fn controller(&self) -> Option<&OwnerReference> {
+        self.metadata.owner_references.iter().find(|owner| owner.controller == Some(true))
+    }
+
+    /// Such as `ReplicaSet shop/web`. A namespace's pods without a controller have it as their owner.
+    pub(crate) fn owner(&self) -> String {
+        let namespace = &self.metadata.namespace;
+        let named = |owner: &OwnerReference| format!("{} {namespace}/{}", owner.kind, owner.name);
+        self.controller().map_or_else(|| format!("namespace {namespace}"), named)
+    }
+
     pub(crate) fn is_being_deleted(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()
     }
@@ -187,6 +216,12 @@ impl Pod {
 }
 
 impl PodStatus {
+    /// The ID by which the runtime, and its cgroup, know a container.
+    pub(crate) fn id_of(&self, container: &str) -> Option<&str> {
+        let mut statuses = self.init_container_statuses.iter().chain(&self.container_statuses);
+        statuses.find(|status| status.name == container)?.container_id.rsplit("://").next()
+    }
+
     /// The name of the container that the runtime, and its cgroup, know by this ID.
     pub(crate) fn container_with_id(&self, id: &str) -> Option<&str> {
         let mut statuses = self.init_container_statuses.iter().chain(&self.container_statuses);

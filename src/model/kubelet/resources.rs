@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{DeviceIds, IdSet, OnNoNode};
 use crate::base::input::is_default;
 use crate::base::units::{CpuSet, NodeId};
+use crate::model::dra::DraId;
 use crate::model::machine::Machine;
 
 /// Exclusive CPUs, pinned memory and devices: what one container holds, or all that the kubelet can grant.
@@ -67,6 +68,9 @@ pub(crate) struct ListedContainer {
     /// The names of its DRA claims, which belong to no zone.
     #[serde(default, skip_serializing_if = "is_default")]
     pub claims: Vec<String>,
+    /// The devices of those claims.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub claimed: Vec<DraId>,
 }
 
 impl Resources {

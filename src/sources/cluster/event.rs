@@ -1,7 +1,7 @@
 //! Kubernetes Events.
 
 use serde::de::IgnoredAny;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Api, ApiError, escape};
 use crate::model::cluster::Metadata;
@@ -19,22 +19,47 @@ pub(crate) struct Warning<'a> {
 
 impl Warning<'_> {
     pub(crate) async fn post(&self, api: &Api) -> Result<(), ApiError> {
+        self.send(api, json!({"generateName": "numawatch-"}), "").await
+    }
+
+    /// A second warning of this reason about this object is a conflict.
+    pub(crate) async fn post_once(&self, api: &Api) -> Result<(), ApiError> {
+        self.send(api, self.only_name(), "").await
+    }
+
+    /// A dry run tells this without the right to read Events.
+    pub(crate) async fn was_posted_once(&self, api: &Api) -> Result<bool, ApiError> {
+        match self.send(api, self.only_name(), "?dryRun=All").await {
+            Err(error) if error.is_conflict() => Ok(true),
+            other => other.map(|()| false),
+        }
+    }
+
+    fn only_name(&self) -> Value {
+        json!({"name": format!("numawatch-{}-{}", self.reason.to_lowercase(), self.about.uid)})
+    }
+
+    async fn send(&self, api: &Api, metadata: Value, query: &str) -> Result<(), ApiError> {
         let Metadata { name, namespace, uid, .. } = self.about;
         let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
         let event = json!({
-            "metadata": {"generateName": "numawatch-"},
+            "metadata": metadata,
             "involvedObject": {"apiVersion": "v1", "kind": self.kind, "namespace": namespace, "name": name, "uid": uid},
             "type": "Warning",
             "reason": self.reason,
             "message": self.message,
             "source": {"component": "numawatch", "host": self.host},
+            "reportingComponent": "numawatch",
+            "reportingInstance": self.host,
             "firstTimestamp": now,
             "lastTimestamp": now,
             "count": 1,
         });
         // Events about an object with no namespace live in `default`.
-        let path =
-            format!("/api/v1/namespaces/{}/events", escape(if namespace.is_empty() { "default" } else { namespace }));
+        let path = format!(
+            "/api/v1/namespaces/{}/events{query}",
+            escape(if namespace.is_empty() { "default" } else { namespace })
+        );
         api.post::<IgnoredAny>(&path, &event).await.map(drop)
     }
 }

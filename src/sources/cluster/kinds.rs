@@ -25,6 +25,11 @@ impl Watched for Node {
 impl Watched for Pod {
     const PROTOBUF: Option<Decode<Self>> = Some(Self::from_protobuf);
 
+    /// Some controllers delete a rejected pod at once.
+    fn is_memorable(&self) -> bool {
+        self.rejection().is_some()
+    }
+
     fn metadata(&mut self) -> &mut Metadata {
         &mut self.metadata
     }
@@ -41,6 +46,9 @@ impl Watched for Pod {
         }
         self.forget_settled_sizes();
         self.status.conditions = Vec::new();
+        if self.rejection().is_none() {
+            self.status.message = String::new();
+        }
         self.status.container_statuses.shrink_to_fit();
         self.status.init_container_statuses.shrink_to_fit();
         self.spec.containers.shrink_to_fit();

@@ -5,6 +5,7 @@ mod capacity;
 mod changes;
 mod connection;
 mod control_plane;
+pub(crate) mod dra;
 mod error;
 mod event;
 mod follow;

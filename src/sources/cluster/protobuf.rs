@@ -141,6 +141,7 @@ fn status(sent: wire::Status) -> anyhow::Result<PodStatus> {
             _ => Phase::Unknown,
         },
         reason: text(&sent.reason),
+        message: text(&sent.message),
         start_time: time(sent.start_time),
         conditions: Vec::new(),
         init_container_statuses: container_statuses(sent.init_container_statuses)?,

@@ -2,7 +2,7 @@
 //!
 //! kube's own watcher holds a whole page of JSON at once, and cannot fall back to polling.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,6 +21,7 @@ use crate::model::cluster::Metadata;
 pub(crate) const POLL: Duration = Duration::from_secs(30);
 /// A starting server forbids everything until it has loaded its roles. A right is lost once it stays away this long.
 const REFUSAL_PATIENCE: Duration = Duration::from_secs(20);
+const MOST_DEPARTED: usize = 64;
 
 /// An object that can be mirrored.
 pub(crate) trait Watched: DeserializeOwned + PartialEq + Send + Sync + 'static {
@@ -31,6 +32,11 @@ pub(crate) trait Watched: DeserializeOwned + PartialEq + Send + Sync + 'static {
 
     /// Drops what we never read. That saves memory, and a change to it then wakes no one.
     fn slim(&mut self) {}
+
+    /// Whether a reader must get to see it, even if it is deleted before the reader looks.
+    fn is_memorable(&self) -> bool {
+        false
+    }
 }
 
 /// The local copy.
@@ -38,6 +44,8 @@ pub(crate) trait Watched: DeserializeOwned + PartialEq + Send + Sync + 'static {
 pub(crate) struct Mirror<T> {
     /// By namespace and name. `None` before the first list, and when listing is forbidden.
     objects: Option<BTreeMap<(String, String), Arc<T>>>,
+    /// The last memorable objects that were deleted.
+    pub departed: VecDeque<Arc<T>>,
     /// Why the copy may be behind.
     pub trouble: Option<Arc<ApiError>>,
     /// Watching is forbidden, so the copy is up to 30 s behind.
@@ -49,8 +57,13 @@ pub(crate) struct Mirror<T> {
 impl<T: Watched> Mirror<T> {
     /// Follows the list at `path` until every receiver is gone.
     pub(crate) fn follow(api: &Api, path: String) -> watch::Receiver<Self> {
-        let (sender, receiver) =
-            watch::channel(Self { objects: None, trouble: None, is_polled: false, lacks_right: false });
+        let (sender, receiver) = watch::channel(Self {
+            objects: None,
+            departed: VecDeque::new(),
+            trouble: None,
+            is_polled: false,
+            lacks_right: false,
+        });
         let follower = Follower { api: api.clone(), path, sender, version: None, doubts_refusals_until: None };
         tokio::spawn(async move {
             let sender = follower.sender.clone();
@@ -205,6 +218,10 @@ impl<T: Watched> Follower<T> {
         self.sender.send_if_modified(|mirror| {
             let objects = mirror.objects.get_or_insert_default();
             if is_deleted {
+                if object.is_memorable() {
+                    mirror.departed.truncate(MOST_DEPARTED - 1);
+                    mirror.departed.push_front(slimmed(object));
+                }
                 return objects.remove(&key).is_some();
             }
             let object = slimmed(object);

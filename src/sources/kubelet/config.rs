@@ -19,13 +19,9 @@ const DEFAULT_MEMORY_THRESHOLD: &str = "100Mi";
 
 /// The file with its drop-ins over it. `None` if there is neither.
 pub(crate) fn read_config(paths: &KubeletPaths) -> Result<Option<KubeletConfig>, InputError> {
-    let mut files = vec![paths.config_file.clone()];
-    if let Some(folder) = paths.config_dirs.iter().find(|folder| folder.exists()) {
-        find_drop_ins(folder, 0, &mut files)?;
-    }
     let mut merged = Value::Null;
     let mut config = None;
-    for file in files {
+    for file in in_order(paths)? {
         // No kubelet starts from an empty file, so it is a placeholder or half written, and not "all defaults".
         let has_keys = |keys: &Value| keys.as_object().is_some_and(|keys| !keys.is_empty());
         if let Some(mut keys) = files::optional(files::read_go_config(&file))?.filter(has_keys) {
@@ -38,6 +34,15 @@ pub(crate) fn read_config(paths: &KubeletPaths) -> Result<Option<KubeletConfig>,
         }
     }
     Ok(config)
+}
+
+/// The file, which may be absent, and then its drop-ins.
+pub(super) fn in_order(paths: &KubeletPaths) -> Result<Vec<PathBuf>, InputError> {
+    let mut files = vec![paths.config_file.clone()];
+    if let Some(folder) = paths.config_dirs.iter().find(|folder| folder.exists()) {
+        find_drop_ins(folder, 0, &mut files)?;
+    }
+    Ok(files)
 }
 
 /// The kubelet fills in its default thresholds as it loads the main file, before any drop-in (`loadConfigFile`).

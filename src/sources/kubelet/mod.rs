@@ -2,12 +2,14 @@
 
 mod checkpoint_files;
 mod checkpoints;
+mod checksum;
 mod client;
 mod config;
 mod configz;
 pub(crate) mod handover;
 mod listing;
 mod locator;
+pub(crate) mod next_start;
 mod paths;
 mod replay;
 mod reply;

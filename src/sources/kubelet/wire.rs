@@ -8,6 +8,7 @@ use prost::Message;
 
 use super::reply::{Fault, Reply, Span};
 use crate::base::units::NodeId;
+use crate::model::dra::DraId;
 use crate::model::kubelet::{
     DeviceIdsBuilder, IdSetBuilder, ListedContainer, ListedPod, MemoryBlock, OnNoNode, PodName, Resources,
 };
@@ -68,9 +69,14 @@ impl ContainerResources {
         Ok(ListedContainer {
             name: self.name,
             resources: resources(self.cpu_ids, self.memory, self.devices, devices)?,
+            claimed: self.dynamic_resources.iter().flat_map(|claim| &claim.claim_resources).map(claimed).collect(),
             claims: self.dynamic_resources.into_iter().map(|claim| claim.claim_name).collect(),
         })
     }
+}
+
+fn claimed(device: &ClaimResource) -> DraId {
+    DraId { driver: device.driver_name.clone(), pool: device.pool_name.clone(), device: device.device_name.clone() }
 }
 
 /// The device entries so far. The kubelet sends one for each ID and each of its nodes.

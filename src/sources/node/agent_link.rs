@@ -1,12 +1,15 @@
 //! Reaches one node's agent by port-forward. What names a pod is served on the agent's loopback only.
 
 use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
 
 use anyhow::{Context, bail, ensure};
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::rt::TokioIo;
 use serde::Deserialize;
 use serde_json::Value;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
 
 use crate::base::text;
 use crate::model::cgroups::{Cgroups, Zones};
@@ -62,7 +65,13 @@ impl AgentLink {
         Ok(crate::base::input::parse_json("the agent's zone figures".as_ref(), &self.get("/usage/zones").await?)?)
     }
 
-    async fn get(&self, route: &str) -> anyhow::Result<String> {
+    /// For a command in the agent's own pod. `None` if nothing listens.
+    pub(super) async fn get_here(route: &str) -> Option<anyhow::Result<String>> {
+        let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, DETAIL_PORT)).await.ok()?;
+        Some(tokio::time::timeout(TIMEOUT, request(stream, route)).await.context("the agent does not answer").flatten())
+    }
+
+    pub(super) async fn get(&self, route: &str) -> anyhow::Result<String> {
         let reply = tokio::time::timeout(TIMEOUT, self.forward(route)).await;
         let reply = reply.unwrap_or_else(|_| bail!("no answer within {TIMEOUT:?}"));
         reply.with_context(|| format!("cannot read {route} from the agent {} by port-forward", self.pod))
@@ -73,16 +82,20 @@ impl AgentLink {
             kube::Api::<k8s_openapi::api::core::v1::Pod>::namespaced(self.api.client().clone(), &self.pod.namespace);
         let mut tunnel = pods.portforward(&self.pod.name, &[DETAIL_PORT]).await?;
         let stream = tunnel.take_stream(DETAIL_PORT).context("the tunnel has no stream")?;
-        let (mut sender, driver) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-        tokio::spawn(driver);
-        let request =
-            http::Request::get(route).header(http::header::HOST, "localhost").body(Empty::<bytes::Bytes>::new())?;
-        let (head, body) = sender.send_request(request).await?.into_parts();
-        let body = Limited::new(body, snapshot::LIMIT).collect().await.map_err(anyhow::Error::from_boxed)?;
-        let text = String::from_utf8(body.to_bytes().into())?;
-        ensure!(head.status.is_success(), "{}", text.trim());
-        Ok(text)
+        request(stream, route).await
     }
+}
+
+async fn request(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, route: &str) -> anyhow::Result<String> {
+    let (mut sender, driver) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    tokio::spawn(driver);
+    let request =
+        http::Request::get(route).header(http::header::HOST, "localhost").body(Empty::<bytes::Bytes>::new())?;
+    let (head, body) = sender.send_request(request).await?.into_parts();
+    let body = Limited::new(body, snapshot::LIMIT).collect().await.map_err(anyhow::Error::from_boxed)?;
+    let text = String::from_utf8(body.to_bytes().into())?;
+    ensure!(head.status.is_success(), "{}", text.trim());
+    Ok(text)
 }
 
 fn runs_a_peers_command(pod: &Value) -> bool {

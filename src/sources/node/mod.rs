@@ -1,6 +1,7 @@
 //! A whole node as a source: read in place, through its agent, or from a file.
 
 mod agent_link;
+mod inspection;
 mod local;
 mod locate;
 pub(crate) mod reader;
@@ -9,6 +10,7 @@ mod remote;
 mod saved;
 
 pub(crate) use agent_link::DETAIL_PORT;
+pub(crate) use inspection::{Inspection, REJECTIONS_ROUTE, Scrutiny};
 pub(crate) use local::{Host, Local};
 pub(crate) use locate::{Breadth, Place, Wish, locate};
 pub(crate) use reading::{Reading, Use};

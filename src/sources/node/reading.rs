@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::model::cgroups::Cgroups;
 use crate::model::snapshot::Snapshot;
+use crate::sources::cluster::ApiError;
 use crate::sources::host::cgroup::Depth;
 
 /// How much of a node's real use to read.
@@ -29,6 +30,10 @@ pub(crate) enum Gap {
     Configz(String),
     #[error("going on without the node's real use: {0:#}")]
     Use(anyhow::Error),
+    #[error("going on without the kernel's account of the node: {0:#}")]
+    Inspection(anyhow::Error),
+    #[error("going on without the zones of DRA devices: {0}")]
+    Dra(ApiError),
     #[error("{} has no sys/, so this machine stands in; name the right one with --sysfs", .0.display())]
     Machine(PathBuf),
 }

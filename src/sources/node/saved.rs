@@ -27,13 +27,23 @@ impl Saved {
         self.is_fixture() && Self::sysfs_in(&self.path).is_none()
     }
 
-    fn is_fixture(&self) -> bool {
+    pub(super) fn is_fixture(&self) -> bool {
         self.path.is_dir() && !self.path.join("snapshot.json").is_file()
     }
 
     /// A fixture folder's own sysfs root. A snapshot has none.
     pub(crate) fn sysfs_in(path: &Path) -> Option<PathBuf> {
         [path.join("sys"), path.to_owned()].into_iter().find(|root| root.join("devices/system").is_dir())
+    }
+
+    pub(super) fn roots(&self) -> Roots {
+        let path = &self.path;
+        Roots {
+            cgroup: path.join("sys/fs/cgroup"),
+            procfs: path.join("proc"),
+            sysfs: path.join("sys"),
+            page_bytes: USUAL_PAGE_BYTES,
+        }
     }
 
     pub(super) async fn read(&self, wanted: Use) -> anyhow::Result<Reading> {
@@ -44,12 +54,7 @@ impl Saved {
             let file = if path.is_dir() { path.join("snapshot.json") } else { path.clone() };
             Reading { snapshot: Snapshot::parse(&file, &files::read_text(&file, snapshot::LIMIT)?)?, gaps: Vec::new() }
         };
-        let roots = Roots {
-            cgroup: path.join("sys/fs/cgroup"),
-            procfs: path.join("proc"),
-            sysfs: path.join("sys"),
-            page_bytes: USUAL_PAGE_BYTES,
-        };
+        let roots = self.roots();
         Ok(if roots.cgroup.is_dir() { reading.with_use(measure(&roots, wanted).await) } else { reading })
     }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::base::input::{InputError, MIB};
-use crate::base::units::CpuSet;
+use crate::base::units::{CpuSet, NodeId};
 use crate::sources::files;
 use crate::sources::platform::is_gone;
 
@@ -38,6 +38,15 @@ impl KernelFile {
     /// A file that holds a list such as `0-3,8`.
     pub(super) fn id_list(&self) -> Result<CpuSet, InputError> {
         self.text.trim().parse().map_err(|problem| self.malformed(problem))
+    }
+
+    /// A word such as `N1=4096`.
+    pub(super) fn cell(&self, word: &str) -> Result<(NodeId, u64), InputError> {
+        let cell = word.strip_prefix('N').and_then(|cell| cell.split_once('='));
+        let cell = cell.and_then(|(node, count)| Some((NodeId(node.parse().ok()?), count)));
+        let (node, count) =
+            cell.ok_or_else(|| self.malformed(format!("expected a cell like N0=4096, found \"{word:.40}\"")))?;
+        Ok((node, self.number(count)?))
     }
 
     /// The number that follows `key` on its line.

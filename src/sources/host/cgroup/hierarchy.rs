@@ -7,6 +7,8 @@ use super::files::{KernelFile, subfolders};
 use crate::base::input::InputError;
 use crate::base::units::{CpuSet, NodeId};
 use crate::model::cgroups::{Counters, Cpu, Memory, Version};
+use crate::model::locality::Bytes;
+use crate::sources::host::files::numbered;
 
 /// A mounted cgroup tree. Groups are named by their path in it, and the root by the empty one.
 pub(super) struct Hierarchy {
@@ -15,6 +17,7 @@ pub(super) struct Hierarchy {
     memory: PathBuf,
     cpu: PathBuf,
     cpuset: PathBuf,
+    hugetlb: PathBuf,
     page_bytes: u64,
     /// A kernel built without NUMA has no `memory.numa_stat`, and all its memory is in zone 0.
     has_numa: bool,
@@ -28,6 +31,7 @@ impl Hierarchy {
                 memory: root.into(),
                 cpu: root.into(),
                 cpuset: root.into(),
+                hugetlb: root.into(),
                 page_bytes,
                 has_numa,
             });
@@ -48,6 +52,7 @@ impl Hierarchy {
             memory: tree_of("memory"),
             cpu: tree_of("cpuacct"),
             cpuset: tree_of("cpuset"),
+            hugetlb: tree_of("hugetlb"),
             page_bytes,
             has_numa,
         })
@@ -138,7 +143,7 @@ impl Hierarchy {
     }
 
     /// v2 writes `anon N0=bytes N1=bytes`; v1 writes `hierarchical_anon=pages N0=pages N1=pages`.
-    fn zones(&self, group: &str) -> Result<Option<BTreeMap<NodeId, Memory>>, InputError> {
+    pub(super) fn zones(&self, group: &str) -> Result<Option<BTreeMap<NodeId, Memory>>, InputError> {
         let Some(file) = self.memory_file(group, "memory.numa_stat")? else { return Ok(None) };
         let mut zones = BTreeMap::<NodeId, Memory>::new();
         let mut has_figures = false;
@@ -146,11 +151,8 @@ impl Hierarchy {
             let mut words = line.split_ascii_whitespace();
             let fields = self.fields_fed_by(words.next().and_then(|word| word.split('=').next()).unwrap_or_default());
             for word in words.filter(|_| !fields.is_empty()) {
-                let cell = word.strip_prefix('N').and_then(|cell| cell.split_once('='));
-                let cell = cell.and_then(|(node, count)| Some((NodeId(node.parse().ok()?), count)));
-                let (node, count) =
-                    cell.ok_or_else(|| file.malformed(format!("expected a cell like N0=4096, found \"{word:.40}\"")))?;
-                let bytes = file.number(count)?.saturating_mul(self.pick(self.page_bytes, 1));
+                let (node, count) = file.cell(word)?;
+                let bytes = count.saturating_mul(self.pick(self.page_bytes, 1));
                 has_figures = true;
                 for field in fields.iter().filter(|_| bytes > 0) {
                     let total = field(zones.entry(node).or_default());
@@ -159,6 +161,18 @@ impl Hierarchy {
             }
         }
         Ok(has_figures.then_some(zones))
+    }
+
+    /// Each size has a file like `hugetlb.2MB.numa_stat`, whose last line is `total=bytes N0=bytes N1=bytes`.
+    pub(super) fn hugepages(&self, group: &str) -> Result<Bytes, InputError> {
+        let mut pages = Bytes::new();
+        for (size, path) in numbered::<String>(&self.hugetlb.join(group), "hugetlb.", "B.numa_stat")? {
+            let Some(file) = KernelFile::read(path)? else { continue };
+            let cells = file.text.lines().last().unwrap_or_default().split_ascii_whitespace().skip(1);
+            let zones = cells.map(|word| file.cell(word)).collect::<Result<_, _>>()?;
+            pages.insert(format!("hugepages-{size}i"), zones);
+        }
+        Ok(pages)
     }
 
     fn fields_fed_by(&self, key: &str) -> &'static [fn(&mut Memory) -> &mut u64] {

@@ -1,5 +1,6 @@
 //! Real use as a source: cgroups (v1 and v2, systemd and cgroupfs layouts), each zone's `meminfo`, and processes.
 
+mod cpusets;
 mod files;
 mod hierarchy;
 mod layout;
@@ -11,11 +12,14 @@ mod tests;
 mod tree;
 mod zones;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use self::hierarchy::Hierarchy;
 use crate::base::input::InputError;
 use crate::model::cgroups::{Cgroups, Zones};
+use crate::model::locality::Cpuset;
 
 const CPU_WINDOW: Duration = Duration::from_millis(500);
 
@@ -42,6 +46,11 @@ impl Roots {
     /// Reads once, so there are CPU counters and no rates. This blocks.
     pub(crate) fn read(&self, depth: Depth) -> Result<Cgroups, InputError> {
         tree::read(self, depth)
+    }
+
+    /// By container ID. This blocks.
+    pub(super) fn cpusets(&self) -> Result<BTreeMap<String, Cpuset>, InputError> {
+        cpusets::read(&Hierarchy::open(&self.cgroup, self.page_bytes, zones::has_numa(self))?)
     }
 
     /// Reads the zones alone, which needs no cgroups. This blocks.

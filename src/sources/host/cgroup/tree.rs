@@ -15,11 +15,7 @@ pub(super) fn read(roots: &Roots, depth: Depth) -> Result<Cgroups, InputError> {
     let mut cgroups =
         Cgroups { version: tree.version, root: tree.root_counters()?, zones: roots.zones()?, ..Cgroups::default() };
     if let Some((path, counters)) = find_all_pods(&tree)? {
-        let mut pods = BTreeMap::new();
-        read_pods(&tree, &path, depth, &mut pods)?;
-        for class in tree.children(&path)?.iter().filter(|name| layout::is_qos_class(name)) {
-            read_pods(&tree, &join(&path, class), depth, &mut pods)?;
-        }
+        let pods = read_pods(&tree, &path, depth)?;
         cgroups.all_pods = Some(AllPods { path, counters, pods });
     }
     if depth == Depth::Everything {
@@ -30,37 +26,50 @@ pub(super) fn read(roots: &Roots, depth: Depth) -> Result<Cgroups, InputError> {
     Ok(cgroups)
 }
 
-/// The kubelet's `cgroupRoot` moves the pods down. A change of driver leaves the old tree behind, so the fuller one wins.
+/// A change of driver leaves the old tree behind, so the fuller one wins.
 fn find_all_pods(tree: &Hierarchy) -> Result<Option<(String, Counters)>, InputError> {
-    let mut parents = vec![String::new()];
+    let mut found = Vec::new();
+    for path in pod_roots(tree)? {
+        found.extend(tree.counters(&path)?.map(|counters| (path, counters)));
+    }
+    Ok(found.into_iter().max_by_key(|(_, counters)| counters.memory.anon))
+}
+
+/// The groups that hold all pods. The kubelet's `cgroupRoot` moves them down.
+pub(super) fn pod_roots(tree: &Hierarchy) -> Result<Vec<String>, InputError> {
+    let (mut parents, mut found) = (vec![String::new()], Vec::new());
     for _ in 0..MAX_LEVELS {
-        let mut found = Vec::new();
         for parent in std::mem::take(&mut parents) {
             for name in tree.children(&parent)? {
-                let path = join(&parent, &name);
                 if layout::holds_all_pods(&name) {
-                    found.extend(tree.counters(&path)?.map(|counters| (path, counters)));
+                    found.push(join(&parent, &name));
                 } else if !layout::is_unit(&name) {
-                    parents.push(path);
+                    parents.push(join(&parent, &name));
                 }
             }
         }
         if !found.is_empty() {
-            return Ok(found.into_iter().max_by_key(|(_, counters)| counters.memory.anon));
+            break;
         }
     }
-    Ok(None)
+    Ok(found)
 }
 
-fn read_pods(
-    tree: &Hierarchy,
-    parent: &str,
-    depth: Depth,
-    pods: &mut BTreeMap<String, PodGroup>,
-) -> Result<(), InputError> {
-    for name in tree.children(parent)? {
-        let path = join(parent, &name);
-        let Some(uid) = layout::pod_uid(&name) else { continue };
+/// The UID and path of each pod under one of those.
+pub(super) fn pod_groups(tree: &Hierarchy, root: &str) -> Result<Vec<(String, String)>, InputError> {
+    let classes = tree.children(root)?.into_iter().filter(|name| layout::is_qos_class(name));
+    let mut groups = Vec::new();
+    for parent in classes.map(|class| join(root, &class)).chain([root.to_owned()]) {
+        groups.extend(
+            tree.children(&parent)?.iter().filter_map(|name| Some((layout::pod_uid(name)?, join(&parent, name)))),
+        );
+    }
+    Ok(groups)
+}
+
+fn read_pods(tree: &Hierarchy, root: &str, depth: Depth) -> Result<BTreeMap<String, PodGroup>, InputError> {
+    let mut pods = BTreeMap::new();
+    for (uid, path) in pod_groups(tree, root)? {
         let Some(counters) = tree.counters(&path)? else { continue };
         let mut pod = PodGroup { counters, cpus: tree.effective_cpus(&path)?, ..PodGroup::default() };
         if depth == Depth::Everything {
@@ -68,7 +77,7 @@ fn read_pods(
         }
         pods.insert(uid, pod);
     }
-    Ok(())
+    Ok(pods)
 }
 
 fn read_containers(tree: &Hierarchy, pod_path: &str, pod: &mut PodGroup) -> Result<(), InputError> {

@@ -1,6 +1,5 @@
 //! Reads the hardware, from sysfs or through hwloc.
 
-mod files;
 #[cfg(feature = "hwloc")]
 pub(crate) mod hwloc;
 mod sysfs;

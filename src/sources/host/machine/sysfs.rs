@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::files;
 use crate::base::input::InputError;
 use crate::base::units::{CpuSet, NodeId};
 use crate::model::machine::{Machine, NumaNode};
+use crate::sources::host::files;
 
 const CPUS: &str = "devices/system/cpu";
 const NODES: &str = "devices/system/node";
