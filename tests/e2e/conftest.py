@@ -8,6 +8,7 @@ from lab import NIC, guaranteed, wait_for_truth
 def pytest_addoption(parser):
     parser.addoption("--chaos-steps", type=int, default=20, help="length of the fault schedule")
     parser.addoption("--chaos-seed", type=int, default=1, help="seed of the fault schedule")
+    parser.addoption("--all-obstacles", action="store_true", help="every way to stop a kubelet")
 
 
 @pytest.fixture

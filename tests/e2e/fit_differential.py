@@ -33,6 +33,7 @@ from lab import (
     wait_until,
 )
 from lab.api import pod_path
+from lab.diagnosis import doctor
 from lab.kubelet import RESIZING_LOCKED_FROM
 from lab.machine import parse_id_list
 
@@ -51,6 +52,7 @@ class Tally:
     resizes: Counter[str] = field(default_factory=Counter)
     disagreements: list[str] = field(default_factory=list)
     objects_checked: int = 0
+    nodes_diagnosed: int = 0
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(**{name: mine + vars(other)[name] for name, mine in vars(self).items()})
@@ -137,6 +139,7 @@ class Run:
         kubelet, name = self.kubelet, pod["metadata"]["name"]
         pod["spec"]["nodeName"] = kubelet.name
         snapshot = numawatch("capture", *kubelet.flags, "--kubeconfig", kubelet.cluster.kubeconfig)
+        self.check_health(snapshot.stdout)
         (kubelet.root / "pod.json").write_text(json.dumps(pod))
         arguments = ("fit", str(kubelet.root / "pod.json"), "--from", "-", "-o", "json")
         fit = numawatch(*arguments, stdin=snapshot.stdout, check=False)
@@ -163,6 +166,15 @@ class Run:
                 kubelet.wait_for_phase(name, "Running")
         self.check_object()
         return with_changes(pod, answer["wouldFit"]) if answer["wouldFit"] else None
+
+    def check_health(self, snapshot: str) -> None:
+        """Under single-numa-node no pod is misaligned, and `doctor` must not cry wolf."""
+        if self.case.config["topologyManagerPolicy"] == "single-numa-node":
+            found = doctor("node", "--from", "-", stdin=snapshot)
+            self.tally.nodes_diagnosed += 1
+            # The sequence makes devices unhealthy and has pods rejected on purpose.
+            for check in found.problems - {"devices", "rejected"}:
+                self.tally.disagreements.append(f"seed {self.seed}: {found.about(check)}")
 
     def compare(self, pod: Json, answer: Json, reason: str | None, must_fit: bool) -> str | None:
         if must_fit and not answer["admitted"]:

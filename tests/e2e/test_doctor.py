@@ -1,8 +1,6 @@
 """`doctor` on a real kubelet's node, and on a real API server's cluster."""
 
-import json
 import os
-from dataclasses import dataclass
 
 import pytest
 
@@ -17,51 +15,18 @@ from lab import (
     guaranteed,
     listed_pod,
     numawatch,
-    numawatch_binary,
     pod,
     pod_path,
-    run,
     wait_for_truth,
     wait_until,
 )
 from lab.access import user_with
+from lab.diagnosis import doctor
 from lab.faults import forbidding
 
 SCHEDULER_CONFIG = (REPOSITORY / "manifests/scheduler/config.yaml").read_text()
 FINGERPRINT = "nodeTopologyPodsFingerprint"
 READY = {"conditions": [{"type": "Ready", "status": "True"}]}
-
-
-@dataclass
-class Diagnosis:
-    code: int
-    findings: list
-
-    @property
-    def faults(self):
-        return {(f["status"], f["check"]) for f in self.findings if f["status"] != "ok"}
-
-    @property
-    def passed(self):
-        return {f["check"] for f in self.findings if f["status"] == "ok"}
-
-    def about(self, check):
-        """The messages and fixes of one check's faults."""
-        return "\n".join(
-            f"{f['message']}. {f['fix']}" for f in self.findings if f["check"] == check and f["fix"]
-        )
-
-
-def doctor(*flags, wrapper=(), stdin=""):
-    """Checks what holds of every run: each fault has a fix, and the exit code tells."""
-    command = (*wrapper, numawatch_binary(), "doctor", *flags, "-o", "json")
-    done = run(*command, check=False, stdin=stdin)
-    assert done.returncode in (0, 1), done.stderr
-    findings = json.loads(done.stdout)["findings"]
-    assert all(bool(f["fix"]) == (f["status"] != "ok") for f in findings), findings
-    failing = ("problem", "warning") if "--strict" in flags else ("problem",)
-    assert done.returncode == any(f["status"] in failing for f in findings)
-    return Diagnosis(done.returncode, findings)
 
 
 def on_cluster(cluster, *flags):
@@ -123,7 +88,7 @@ def test_a_sound_node_passes_every_check_and_a_claim_is_said_to_be_uncounted(age
     assert node.faults == whole.faults == set()
     assert node.passed == {
         *("sysfs", "socket", "cpu-manager", "memory-manager"),
-        *("policy", "checkpoints", "permissions", "objects"),
+        *("policy", "checkpoints", "permissions", "objects", "alignment", "restart"),
     }
     assert doctor(*kubelet.flags).faults == {("warning", "cluster")}
     assert doctor(*kubelet.flags, "--strict").code == 1
@@ -276,7 +241,7 @@ def test_a_kubelet_that_hides_finished_pods_needs_the_shared_informer(
 ):
     agent.node.finish("db")
     wait_for_truth(agent)
-    assert on_cluster(cluster).faults == {("warning", "informer-mode")}
+    assert on_cluster(cluster).faults == set()
 
     configure_scheduler("Dedicated")
     found = on_cluster(cluster)

@@ -97,6 +97,8 @@ HEALTHY = {
     "numawatch_ready": "1x42 0 0 1x15",  # a kubelet's restart
     "numawatch_findings": "0x60",
     'numawatch_errors_total{cause="contested"}': "0x40 3x20",  # a takeover from another exporter
+    "numawatch_misaligned_containers": "0x40 1 1 1 1 1 0x15",
+    "numawatch_admission_mispredictions_total": "0x60",
     "numawatch_eviction_judging": "0 0 1x58",
     "numawatch_eviction_pressure": "1x41 2 2 2 2 1x15",
     **delays(0.064),
@@ -107,6 +109,8 @@ FAULTS = {
     "NumawatchObjectContested": {'numawatch_errors_total{cause="overwritten"}': "0+1x60"},
     "NumawatchPublishSlow": delays(16.384),
     "NumawatchFiguresIncomplete": {"numawatch_findings": "1x60"},
+    "NumawatchContainersMisaligned": {"numawatch_misaligned_containers": "1x60"},
+    "NumawatchRejectionMispredicted": {"numawatch_admission_mispredictions_total": "0x20 1x40"},
     "NumawatchEvictionBlind": {"numawatch_eviction_judging": "0x60"},
     "NumawatchPressureLasts": {"numawatch_eviction_pressure": "2x60"},
 }
