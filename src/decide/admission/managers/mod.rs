@@ -2,21 +2,26 @@
 //!
 //! Go files are in cm/topologymanager/, and the same in 1.32 to 1.36 where no version is named.
 
+mod align;
+mod outcome;
+
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+
+pub(super) use align::hints_for;
+pub(super) use outcome::{Failure, Grant, Outcomes, Problem, Served};
+use outcome::{Grants, Halt, Path, Taken, widen};
 
 use super::cpu::CpuFailure;
-use super::devices;
-use super::hints::{self, Affinity, Hints};
-use super::kubelet::{Kubelet, Stock};
-use super::search::{Budget, OverBudget, Search};
-use super::{Reason, Unknown};
-use crate::base::units::{CPU, CpuSet, Quantity, ResourceList, is_memory};
+use super::hints::Affinity;
+use super::kubelet::Kubelet;
+use super::search::{Budget, Search};
+use super::{Unknown, devices};
+use crate::base::units::{CPU, Quantity, ResourceList, is_memory};
 use crate::model::candidate::Candidate;
 use crate::model::cluster::{Container, PodSpec, Qos, Requirements};
 use crate::model::kubelet::{Scope, TopologyPolicy};
-use crate::model::managers::{Block, Bytes, HeldDevices};
+use crate::model::managers::{Block, Bytes};
 use crate::model::zone::Mask;
 
 /// How much the caller wants to know of an admitted pod. Each takes longer than the one before.
@@ -28,90 +33,6 @@ pub(super) enum Depth {
     Leftovers,
 }
 
-/// What a container gets of one resource.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Grant {
-    pub amount: u64,
-    pub zones: Mask,
-    pub cpus: Option<CpuSet>,
-    /// If not, it gets some of the `zones`.
-    pub is_exact: bool,
-}
-
-type Grants = BTreeMap<String, Grant>;
-
-/// What one container gets, over all outcomes.
-#[derive(Clone, Debug)]
-pub(super) struct Served {
-    pub grants: Grants,
-    pub is_preferred: bool,
-}
-
-#[derive(Clone, Debug)]
-pub(super) enum Problem {
-    /// The topology policy accepts no merge of the hints.
-    Unaligned,
-    Devices(String),
-    Cpus(CpuFailure),
-    PartOfByte(String),
-    Memory(Affinity),
-}
-
-/// Why a step has no result.
-enum Halt {
-    Refused(Problem),
-    Unknown(Unknown),
-}
-
-impl From<Problem> for Halt {
-    fn from(problem: Problem) -> Self {
-        Self::Refused(problem)
-    }
-}
-
-impl From<OverBudget> for Halt {
-    fn from(_: OverBudget) -> Self {
-        Self::Unknown(Unknown::OverBudget)
-    }
-}
-
-/// Where a pod was stopped, and what was left at that point.
-#[derive(Clone, Debug)]
-pub(super) struct Failure {
-    /// `None` if the pod was judged as a whole.
-    pub container: Option<String>,
-    pub request: ResourceList,
-    pub problem: Problem,
-    pub stock: Stock,
-}
-
-/// One way in which the containers so far may have been served.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Path {
-    pub stock: Stock,
-    /// What all containers share, or `None` if each gets its own.
-    pod_affinity: Option<Affinity>,
-    /// Kept only at [`Depth::Leftovers`].
-    pub taken: Taken,
-}
-
-/// What a pod holds until it ends.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Taken {
-    pub cpus: CpuSet,
-    pub memory: Vec<Block>,
-    pub devices: Vec<HeldDevices>,
-}
-
-/// Every way in which the admission can end. There are several only if the choice of devices is open.
-#[derive(Debug)]
-pub(super) struct Outcomes {
-    pub admitted: BTreeSet<Path>,
-    pub refused: Vec<Failure>,
-    /// For each container in turn.
-    pub served: Vec<Served>,
-}
-
 pub(super) struct Managers<'a> {
     kubelet: &'a Kubelet,
     pod: PodSpec,
@@ -119,46 +40,6 @@ pub(super) struct Managers<'a> {
     search: Search<'a>,
     /// For a second opinion: the zones that some devices' hints are to hold instead.
     other_reach: BTreeMap<String, Mask>,
-}
-
-impl Outcomes {
-    fn ends_like(&self, other: &Self) -> bool {
-        self.refused.iter().map(Failure::reasons).eq(other.refused.iter().map(Failure::reasons))
-            && self.admitted.iter().map(|path| &path.stock).eq(other.admitted.iter().map(|path| &path.stock))
-            && (self.admitted.is_empty()
-                || self.served.iter().map(|each| &each.grants).eq(other.served.iter().map(|each| &each.grants)))
-    }
-}
-
-impl Failure {
-    /// The reasons that the kubelet may give, the likeliest first. `GetPodAdmitResult` in cm/admission/errors.go.
-    pub fn reasons(&self) -> &'static [Reason] {
-        // If all of a plugin's devices are unhealthy, nothing shows whether they have a topology.
-        let is_unseen = |name| self.stock.devices.get(name).is_some_and(|devices| devices.known.is_empty());
-        match &self.problem {
-            Problem::Unaligned if self.request.keys().any(is_unseen) => {
-                const { &[Reason::TopologyAffinity, Reason::Unexpected] }
-            }
-            Problem::Unaligned => const { &[Reason::TopologyAffinity] },
-            Problem::Cpus(CpuFailure::PartOfCore | CpuFailure::TooFewWholeCores { .. }) => {
-                const { &[Reason::SmtAlignment] }
-            }
-            Problem::Cpus(CpuFailure::TooFew | CpuFailure::Miscounted)
-            | Problem::Devices(_)
-            | Problem::PartOfByte(_)
-            | Problem::Memory(_) => const { &[Reason::Unexpected] },
-        }
-    }
-}
-
-impl Stock {
-    /// What a pod's init containers hold is no longer for anyone to reuse.
-    pub fn once_admitted(mut self, uid: &Arc<str>) -> Self {
-        self.cpus.reusable = CpuSet::default();
-        self.devices.values_mut().for_each(|devices| devices.reusable.clear());
-        self.memory.iter_mut().for_each(|memory| memory.once_admitted(uid));
-        self
-    }
 }
 
 impl<'a> Managers<'a> {
@@ -266,66 +147,6 @@ impl<'a> Managers<'a> {
         Ok(Outcomes { admitted: paths, refused, served })
     }
 
-    /// `getPodRequestedResources` in cm/memorymanager/policy_static.go leaves out what no app container asks for.
-    fn pod_request(&self) -> ResourceList {
-        let gives_memory_hints =
-            self.pod.all_containers().all(|container| part_of_byte(&container.resources.requests).is_none());
-        let app_asks_for =
-            |name: &str| self.pod.containers.iter().any(|container| container.resources.requests.contains_key(name));
-        let mut request = self.pod.peak(|container| &container.resources.requests);
-        request.retain(|name, _| !is_memory(name) || (gives_memory_hints && app_asks_for(name)));
-        request
-    }
-
-    /// `Merge` in policy_single_numa_node.go, policy_restricted.go, policy_best_effort.go and policy_none.go.
-    fn align(&self, request: &ResourceList, stock: &Stock) -> Result<Affinity, Halt> {
-        let (policy, all) = (self.kubelet.setup.policy, self.kubelet.all());
-        if policy == TopologyPolicy::None {
-            return Ok(Affinity::default());
-        }
-        let mut lists = hints_for(self.kubelet, request, stock, self.search)?;
-        // If no zones can serve, the memory manager says that it does not care, and fails later.
-        if let Some(memory) = lists.last().filter(|list| list.is_memory())
-            && memory.groups.is_empty()
-            && (memory.open.is_empty() || !memory.offers(memory.open))
-        {
-            lists.pop();
-        }
-        for list in &mut lists {
-            list.open = self.other_reach.get(&list.resources[0]).copied().unwrap_or(list.open);
-        }
-        if policy == TopologyPolicy::SingleNumaNode && lists.iter().any(|list| list.width > 1) {
-            return Err(Problem::Unaligned.into());
-        }
-        match (hints::preferred(&lists, all, self.search)?, policy) {
-            (Some(mask), TopologyPolicy::SingleNumaNode) => {
-                Ok(Affinity { mask: (mask != all).then_some(mask), preferred: true })
-            }
-            (Some(mask), _) => {
-                self.check_widths(request, stock, mask)?;
-                Ok(Affinity { mask: Some(mask), preferred: true })
-            }
-            (None, TopologyPolicy::BestEffort) => {
-                Ok(Affinity { mask: Some(hints::compromise(&lists, all, self.search)?), preferred: false })
-            }
-            (None, _) => Err(Problem::Unaligned.into()),
-        }
-    }
-
-    /// Unhealthy devices count for the width, so those out of sight could make a preferred mask too wide.
-    fn check_widths(&self, request: &ResourceList, stock: &Stock, mask: Mask) -> Result<(), Halt> {
-        for (name, devices) in stock.devices.iter().filter(|(_, devices)| devices.hidden > 0 && devices.has_topology())
-        {
-            if let Some(count) = request.get(name)
-                && devices.width(count.value().saturating_sub(devices.hidden), self.kubelet.all(), self.search)?
-                    < mask.len()
-            {
-                return Err(Halt::Unknown(Unknown::UnhealthyDevices(name.clone())));
-            }
-        }
-        Ok(())
-    }
-
     /// Devices, then CPUs, then memory: the order of `AddHintProvider` in cm/container_manager_linux.go.
     /// What a plain init container gets `is_lent` to the containers after it.
     fn admit_container(
@@ -418,57 +239,7 @@ impl<'a> Managers<'a> {
     }
 }
 
-impl Taken {
-    fn add_devices(&mut self, resource: &str, counts: impl Iterator<Item = (Option<Mask>, u64)>) {
-        for (zones, count) in counts {
-            match self.devices.iter_mut().find(|held| held.resource == resource && held.zones == zones) {
-                Some(held) => held.count += count,
-                None => self.devices.push(HeldDevices { resource: resource.into(), zones, count, unhealthy: 0 }),
-            }
-        }
-        self.devices.sort_unstable();
-    }
-}
-
-/// Each manager's hints, with the memory manager's last.
-pub(super) fn hints_for(
-    kubelet: &Kubelet,
-    request: &ResourceList,
-    stock: &Stock,
-    search: Search,
-) -> Result<Vec<Hints>, OverBudget> {
-    let mut lists = Vec::new();
-    if let Some((layout, count)) = kubelet.setup.cpus.as_ref().zip(request.get(CPU)) {
-        lists.push(layout.hints(&stock.cpus, count.value(), search)?);
-    }
-    for (name, devices) in stock.devices.iter().filter(|(_, devices)| devices.has_topology()) {
-        if let Some(count) = request.get(name) {
-            let open = devices.reach(kubelet.all(), kubelet.rules());
-            lists.push(devices.hints(name, count.value(), open, search)?);
-        }
-    }
-    let bytes = memory_in(request);
-    if let Some(memory) = stock.memory.as_ref().filter(|_| !bytes.is_empty() && part_of_byte(request).is_none()) {
-        lists.push(memory.hints(&bytes, search)?);
-    }
-    Ok(lists)
-}
-
-/// Makes `grants` cover one more outcome.
-fn widen(grants: &mut Grants, outcome: Grants) {
-    if grants.is_empty() {
-        *grants = outcome;
-        return;
-    }
-    for (name, other) in outcome {
-        let grant = grants.entry(name).or_insert_with(|| other.clone());
-        grant.is_exact &= other.is_exact && other.zones == grant.zones;
-        grant.zones = grant.zones | other.zones;
-        grant.cpus = grant.cpus.take().filter(|cpus| other.cpus.as_ref() == Some(cpus));
-    }
-}
-
-pub(super) fn memory_in(request: &ResourceList) -> Bytes {
+fn memory_in(request: &ResourceList) -> Bytes {
     request.iter().filter(|(name, _)| is_memory(name)).map(|(name, bytes)| (name.clone(), bytes.value())).collect()
 }
 
