@@ -6,7 +6,7 @@ The lab has no pod cgroups, so the kubelet must never apply one to a running con
 from random import Random
 
 from fit_cases import GPU, millis, waits_in_init
-from lab import NIC, Json, Kubelet, wait_until
+from lab import NIC, ApiError, Json, Kubelet, wait_until
 from lab.api import pod_path
 
 CONTAINER = "app-0"
@@ -44,7 +44,15 @@ class Resizer:
             cpus = str(MORE_THAN_ANY_MACHINE)
         limit = cpus if is_guaranteed else MORE_THAN_ANY_MACHINE
         self.kubelet.wait_for_phase(name, "Running")
-        self.kubelet.resize(name, CONTAINER, {"requests": {"cpu": cpus}, "limits": {"cpu": limit}})
+        try:
+            self.kubelet.resize(
+                name, CONTAINER, {"requests": {"cpu": cpus}, "limits": {"cpu": limit}}
+            )
+        except ApiError as refusal:
+            # From 1.36 the API server itself refuses more than the node has.
+            if "enough allocatable resources" not in refusal.body:
+                raise
+            return "refused by the API server"
         return wait_until(lambda: self.kubelet.pending_resize(name), f"{name}'s resize to wait")
 
     def withdraw_deferred(self) -> None:

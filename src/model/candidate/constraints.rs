@@ -100,6 +100,8 @@ struct Toleration {
 
 impl Constraints {
     /// What the node fails to match, if anything.
+    ///
+    /// `GetRequiredNodeAffinity` in `component-helpers/scheduling/corev1/nodeaffinity/nodeaffinity.go`, 1.32 to 1.36.
     pub(crate) fn mismatch(&self, node: &Node) -> Option<String> {
         let labels = &node.metadata.labels;
         if let Some((key, value)) = self.node_selector.iter().find(|(key, value)| labels.get(*key) != Some(value)) {

@@ -36,6 +36,8 @@ pub(crate) struct ControlPlane {
 
 impl Candidate {
     /// The kubelet evicts other pods rather than refuse a critical one for lack of room.
+    ///
+    /// `IsCriticalPod` in `pkg/kubelet/types/pod_update.go`, 1.32 to 1.36.
     pub(crate) fn is_critical(&self) -> bool {
         self.spec.priority.is_some_and(|priority| priority >= CRITICAL_PRIORITY)
             || self.constraints.priority_class_name.as_deref().is_some_and(|class| CRITICAL_CLASSES.contains(&class))
