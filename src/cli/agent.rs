@@ -9,6 +9,7 @@ use super::args::{ClusterArgs, ObjectArgs};
 use super::eviction_args::EvictionArgs;
 use super::log::LogArgs;
 use super::node_args::NodeArgs;
+use super::typed::Typed;
 use super::{address, output};
 #[cfg(target_os = "linux")]
 use crate::agent::tasks::{Alignment, Events, Eviction, Katalyst, PeerTasks, Rejections, StatusFile};
@@ -22,6 +23,9 @@ pub(super) const DEFAULT_POLL: Duration = Duration::from_secs(15);
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
+    #[command(flatten)]
+    typed: Typed,
+
     /// Serve /metrics, /healthz and /readyz here, such as :9110
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     listen: Option<Address>,
@@ -96,6 +100,16 @@ pub(super) async fn run(args: Args, peer: Option<PeerTasks>) -> anyhow::Result<E
         eviction.is_none() || !(args.one_shot || args.no_publish),
         "--eviction and --advertise-reclaimed need an agent that keeps publishing; drop --one-shot and --no-publish"
     );
+    if eviction.is_none() {
+        args.typed.refuse_group::<EvictionArgs>(&["eviction"], "without --eviction or --advertise-reclaimed")?;
+    }
+    // A peer's options are taken as that peer takes them.
+    if args.one_shot && peer.is_none() {
+        args.typed.refuse(&["listen", "detail-listen", "poll-interval", "event-after"], "with --one-shot")?;
+    }
+    if args.no_publish && peer.is_none() {
+        args.typed.refuse(&["owner", "timing-annotations", "event-after"], "with --no-publish")?;
+    }
     args.log.start()?;
     let mut settings = Settings {
         node_name: args.node.node_name(),

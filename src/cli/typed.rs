@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use anyhow::bail;
 use clap::parser::ValueSource;
-use clap::{ArgMatches, Command};
+use clap::{Arg, ArgMatches, Command};
 
 const REAL_USE: [&str; 2] = ["cgroup-root", "procfs"];
 pub(super) const WHAT_IF: [&str; 2] = ["topology-manager-policy", "topology-manager-scope"];
@@ -41,6 +41,14 @@ impl Typed {
             Some(flag) => bail!("--{flag} has no effect {when}; leave it out"),
             None => Ok(()),
         }
+    }
+
+    /// The same for every flag of a group, but for its `switches`.
+    pub(super) fn refuse_group<Group: clap::Args>(&self, switches: &[&str], when: &str) -> anyhow::Result<()> {
+        let group = Group::augment_args(Command::new("group"));
+        let typed = group.get_arguments().filter(|flag| self.has(&flag.get_id().as_str().replace('_', "-")));
+        let names: Vec<&str> = typed.filter_map(Arg::get_long).filter(|name| !switches.contains(name)).collect();
+        Self(names.iter().map(|name| (*name).to_owned()).collect()).refuse(&names, when)
     }
 }
 

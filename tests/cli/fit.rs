@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::program::{FULL_SNAPSHOT, Outcome, Scratch, in_repository, numawatch};
+use crate::program::{FULL_SNAPSHOT, Outcome, Scratch, TWO_SOCKETS, in_repository, numawatch};
 
 fn pod(name: &str, cpus: u32) -> String {
     let container = json!({"name": "app", "resources": {"limits": {"cpu": cpus, "memory": "256Mi"}}});
@@ -114,4 +114,15 @@ fn a_newer_kubelet_gets_a_verdict_and_one_warning() {
 
     assert_eq!(done.status, Some(0));
     assert_eq!((done.stdout + &done.stderr).matches("kubelet 1.41 is newer than numawatch knows").count(), 1);
+}
+
+#[test]
+fn a_caveat_of_every_workload_is_printed_once() {
+    let scratch = Scratch::new();
+    scratch.write("a.json", pod("a", 1));
+    scratch.write("b.json", pod("b", 1));
+
+    let page = numawatch(&["fit", "-f", scratch.path(), "--from", TWO_SOCKETS]).text();
+
+    assert_eq!(["Verdict:", "Not checked: the Node's allocatable"].map(|line| page.matches(line).count()), [2, 1]);
 }

@@ -124,3 +124,15 @@ fn version_needs_no_cluster() {
     assert_eq!(numawatch(&["version"]).text(), format!("Client:  {version}\n"));
     assert_eq!(numawatch(&["version", "--client", "-o", "json"]).json()["version"], version);
 }
+
+#[test]
+fn the_agent_refuses_a_flag_that_its_mode_has_no_use_for() {
+    let scratch = Scratch::new();
+    let one_shot = ["agent", "--one-shot", "--no-publish", "--kubelet-dir", scratch.path(), "--sysfs", scratch.path()];
+
+    for flag in ["--eviction-hard=cpu=2", "--eviction-pause=1m", "--poll-interval=1m", "--listen=off", "--owner=false"]
+    {
+        let name = flag.split('=').next().unwrap();
+        numawatch(&[&one_shot[..], &[flag]].concat()).fails_with(&[&format!("{name} has no effect")]);
+    }
+}

@@ -62,6 +62,7 @@ fn doctor() {
 #[test]
 fn evict() {
     assert_golden("evict", 0, on_snapshot(&["evict"]));
+    assert_golden("evict-victims", 0, on_snapshot(&["evict", "--reclaimed-share", "0.05"]));
 }
 
 #[test]

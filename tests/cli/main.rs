@@ -9,6 +9,7 @@ mod flags;
 mod golden;
 #[cfg(feature = "hwloc")]
 mod hwloc;
+mod pages;
 mod program;
 mod scan;
 mod settings;

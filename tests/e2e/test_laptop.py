@@ -106,6 +106,23 @@ class TestOnOneCluster:
         assert (status, result) == (2, None)
         assert 'there is no node "wroker-0"' in message
 
+    @pytest.mark.parametrize(
+        "words",
+        [
+            "scan --node other --kubelet-dir /elsewhere",
+            "top --namespace shop",
+            "top --topology-manager-policy restricted",
+            "doctor cluster --configz off",
+            "fit --pod first -A --sysfs /elsewhere",
+        ],
+    )
+    def test_a_flag_that_means_nothing_from_afar_is_refused(self, node, words):
+        *_, flag, _ = arguments = words.split()
+
+        status, _, message = ask(node, *arguments)
+
+        assert status == 2 and f"{flag} has no effect" in message
+
     def test_a_selector_picks_the_nodes_that_fit_asks(self, node):
         status, answer = fit(node, guaranteed("new", cpu=2), "-l", "pool=fast")
 

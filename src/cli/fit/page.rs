@@ -12,7 +12,17 @@ pub(super) fn render(answer: &Answer, target: &Target, terminal: Terminal) -> St
         (Target::Node(state), [node]) => on_one_node(workload, &state.kubelet, node, terminal),
         _ => on_the_cluster(workload, terminal),
     };
-    text::join(answer.workloads.iter().map(section), "\n")
+    with_common_caveats_last(&Vec::from_iter(answer.workloads.iter().map(section)))
+}
+
+/// A caveat that every one of several workloads has is said once.
+fn with_common_caveats_last(sections: &[String]) -> String {
+    let [first, _, ..] = sections else { return sections.concat() };
+    let is_caveat = |line: &&str| line.starts_with("Not checked:") || line.starts_with("More:");
+    let caveats = first.split_inclusive('\n').filter(is_caveat);
+    let common: Vec<&str> = caveats.filter(|line| sections.iter().all(|section| section.contains(line))).collect();
+    let own = |section: &String| section.split_inclusive('\n').filter(|line| !common.contains(line)).collect();
+    text::join(sections.iter().map(own).chain((!common.is_empty()).then(|| common.concat())), "\n")
 }
 
 fn line(label: &str, text: impl AsRef<str>) -> String {
