@@ -162,7 +162,8 @@ def test_the_summary_itemises_a_node_that_is_1gi_above_its_pods(bare_cluster, se
         ),
         "pods": [used(1520, **db)],
     }
-    config = {"kubeletconfig": {"kubeReserved": {"memory": "812Mi"}}}
+    reserved = {"kubeReserved": {"memory": "812Mi"}, "evictionHard": {"memory.available": "100Mi"}}
+    config = {"kubeletconfig": reserved}
     address = node_address()
     port = serve(address, {"/stats/summary": summary, "/configz": config})
     add_node(
@@ -252,7 +253,7 @@ def test_a_node_that_is_missing_ambiguous_or_unmeasured_is_an_error_that_says_so
 
     for args, message in (
         ([], "2 nodes; name one"),
-        (["c"], "no node c"),
+        (["c"], 'no node "c"'),
         (["a"], "nothing tells what node a uses"),
     ):
         done = numawatch("explain", *args, "--kubeconfig", bare_cluster.kubeconfig, check=False)
