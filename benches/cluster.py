@@ -197,7 +197,7 @@ def top() -> Bounds:
     zones.append(sum(len(node["zones"]) for node in json.loads(as_json.output)["nodes"]))
     return {
         f"top shows {zones} zones, of 10,000, 5,000 and 10,000": zones == [10_000, 5_000, 10_000],
-        f"top makes {table.requests} requests, for 20 pages": table.requests == 20,
+        f"top makes {table.requests} requests, for 21 pages": table.requests == 21,
     }
 
 

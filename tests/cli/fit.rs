@@ -119,8 +119,8 @@ fn a_newer_kubelet_gets_a_verdict_and_one_warning() {
 #[test]
 fn a_caveat_of_every_workload_is_printed_once() {
     let scratch = Scratch::new();
-    scratch.write("a.json", pod("a", 1));
-    scratch.write("b.json", pod("b", 1));
+    scratch.write("a.json", pod("a", 2));
+    scratch.write("b.json", pod("b", 2));
 
     let page = numawatch(&["fit", "-f", scratch.path(), "--from", TWO_SOCKETS]).text();
 
