@@ -194,7 +194,7 @@ impl MainLoop {
         self.scan_backoff.reset();
         self.shared.troubles.set(Area::Scan, None::<&str>);
         let is_damage = |finding: &&Discrepancy| matches!(finding, Discrepancy::DamagedCheckpoint(_));
-        let damage = text::join(reading.ledger.findings.iter().filter(is_damage), ". ");
+        let damage = text::join(reading.ledger.findings.iter().filter(is_damage).map(Discrepancy::with_fix), ". ");
         self.shared.troubles.set(Area::Checkpoint, Some(damage).filter(|damage| !damage.is_empty()));
         // The cluster view says why the pods are unknown, and that finding's advice would mislead.
         let is_told =

@@ -135,7 +135,7 @@ impl Troubles {
 
     pub(super) fn note_findings(&self, findings: BTreeSet<Discrepancy>) {
         let said = &mut self.book().findings;
-        findings.difference(said).for_each(|finding| warn!("{}", printable(&finding.to_string())));
+        findings.difference(said).for_each(|finding| warn!("{}", printable(&finding.with_fix())));
         *said = findings;
     }
 

@@ -64,6 +64,11 @@ pub(crate) fn error_chain(error: &dyn std::error::Error) -> String {
     line
 }
 
+/// A problem and, where one is known, its fix as a second sentence.
+pub(crate) fn with_fix(problem: impl Display, fix: Option<&str>) -> String {
+    fix.map_or_else(|| problem.to_string(), |fix| format!("{problem}. {fix}"))
+}
+
 /// The known word closest to a mistyped one, if any is close.
 pub(crate) fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let plain = |word: &str| word.to_lowercase().replace(['-', '_'], "");

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::base::input::InputError;
+use crate::base::text;
 
 /// The longest that the kubelet may be silent, before its answer or within it.
 pub(super) const KUBELET_TIMEOUT: Duration = Duration::from_secs(5);
@@ -18,7 +19,7 @@ pub struct Error(Cause);
 pub(crate) enum Cause {
     #[error(transparent)]
     Input(InputError),
-    #[error(transparent)]
+    #[error("{}", text::with_fix(.0, .0.fix()))]
     Kubelet(KubeletError),
     #[error(transparent)]
     NotReady(crate::model::kubelet::NotReady),
@@ -30,30 +31,34 @@ pub(crate) enum Cause {
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum KubeletError {
-    #[error("cannot reach the kubelet at {}: {cause}. {}", socket.display(), advice(cause))]
+    #[error("cannot reach the kubelet at {}: {cause}", socket.display())]
     Unreachable { socket: PathBuf, cause: io::Error },
-    #[error("the kubelet at {} did not answer within {KUBELET_TIMEOUT:?}. Look at its log, or restart it", .0.display())]
+    #[error("the kubelet at {} did not answer within {KUBELET_TIMEOUT:?}", .0.display())]
     Silent(PathBuf),
-    #[error("lost the connection to the kubelet at {}. Check that the kubelet is running", .0.display())]
+    #[error("lost the connection to the kubelet at {}", .0.display())]
     Lost(PathBuf),
     #[error("the kubelet's podresources socket is over its rate limit, which all its clients share")]
     RateLimited,
-    #[error(
-        "the kubelet does not implement {0}: it is too old, or has the KubeletPodResourcesGetAllocatable gate off. \
-         Upgrade it, or switch the gate on"
-    )]
+    #[error("the kubelet does not implement {0}: it is too old, or has the KubeletPodResourcesGetAllocatable gate off")]
     Unimplemented(&'static str),
     #[error("the kubelet's {method} call failed: {message}")]
     Failed { method: &'static str, message: String },
 }
 
-fn advice(cause: &io::Error) -> &'static str {
-    match cause.kind() {
-        io::ErrorKind::PermissionDenied => "Only root may use this socket: run as root",
-        io::ErrorKind::NotFound => {
-            "Run this on a Kubernetes node, name the kubelet's folder with --kubelet-dir, or read a snapshot with --from"
-        }
-        _ => "Check that the kubelet is running",
+impl KubeletError {
+    pub(crate) fn fix(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Unreachable { cause, .. } if cause.kind() == io::ErrorKind::PermissionDenied => {
+                "Only root may use this socket: run as root"
+            }
+            Self::Unreachable { cause, .. } if cause.kind() == io::ErrorKind::NotFound => {
+                "Run this on a Kubernetes node, name the kubelet's folder with --kubelet-dir, or read a snapshot with --from"
+            }
+            Self::Unreachable { .. } | Self::Lost(_) => "Check that the kubelet is running",
+            Self::Silent(_) => "Look at its log, or restart it",
+            Self::Unimplemented(_) => "Upgrade it, or switch the gate on",
+            Self::RateLimited | Self::Failed { .. } => return None,
+        })
     }
 }
 

@@ -86,7 +86,11 @@ fn diagnose(snapshot: &Snapshot) -> Vec<Finding> {
 }
 
 fn failure(check: &'static str, error: &anyhow::Error, usual_fix: &str) -> Finding {
-    Finding::from_error(Status::Problem, check, &text::error_chain(&**error), usual_fix)
+    let (message, fix) = match error.downcast_ref().map(crate::Error::cause) {
+        Some(Cause::Kubelet(error)) => (error.to_string(), error.fix()),
+        _ => (text::error_chain(&**error), error.downcast_ref().and_then(ApiError::fix)),
+    };
+    Finding::problem(check, message, fix.unwrap_or(usual_fix))
 }
 
 fn sysfs(root: &Path) -> Finding {

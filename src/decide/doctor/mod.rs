@@ -71,12 +71,6 @@ impl Finding {
     fn is_not_checked(&self) -> bool {
         self.message.starts_with(NOT_CHECKED)
     }
-
-    /// For an error of ours. Those that know the fix give it as their second sentence.
-    pub(crate) fn from_error(status: Status, check: &'static str, error: &str, usual_fix: &str) -> Self {
-        let (message, fix) = error.split_once(". ").unwrap_or((error, usual_fix));
-        Self { status, ..Self::warning(check, message, fix) }
-    }
 }
 
 fn uncounted_claims(pods: impl IntoIterator<Item: Display>) -> Option<Finding> {

@@ -125,21 +125,17 @@ impl Manager {
 
 fn from_ledger(finding: &ledger::Discrepancy) -> Option<Finding> {
     use ledger::Discrepancy::*;
-    let (status, check, fix) = match finding {
+    let (status, check) = match finding {
         // The check of the cluster connection says so.
         NoApiPods => return None,
-        NoCheckpoints | DamagedCheckpoint(_) => (Status::Warning, "checkpoints", ""),
-        NoKubeletConfig => (Status::Problem, "policy", ""),
-        UnknownCpus(_) | UnknownMemory(_) | Shrunk { .. } => (Status::Warning, "machine", ""),
-        UnknownNode { .. } => {
-            (Status::Warning, "machine", "Check --sysfs, and the topology that the device plugin reports")
+        NoCheckpoints | DamagedCheckpoint(_) => (Status::Warning, "checkpoints"),
+        NoKubeletConfig => (Status::Problem, "policy"),
+        UnknownCpus(_) | UnknownMemory(_) | Shrunk { .. } | UnknownNode { .. } | TooManyZones(_) => {
+            (Status::Warning, "machine")
         }
-        UnknownKubelet(_) => (Status::Warning, "kubelet", "Use a numawatch that was made for this Kubernetes"),
-        TooManyZones(_) => {
-            (Status::Warning, "machine", "If the first zones are not enough, merge zones in the firmware")
-        }
+        UnknownKubelet(_) => (Status::Warning, "kubelet"),
     };
-    Some(Finding::from_error(status, check, &finding.to_string(), fix))
+    Some(Finding { status, ..Finding::warning(check, finding.to_string(), finding.fix()) })
 }
 
 fn devices_without_topology(snapshot: &Snapshot) -> Option<Finding> {

@@ -13,36 +13,26 @@ use crate::model::snapshot::Snapshot;
 /// Something that makes the figures less than they could be. None stops a publication.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 pub(crate) enum Discrepancy {
-    #[error(
-        "the kubelet's checkpoints cannot be read, so what init containers hold is not known exactly. \
-         Point --kubelet-dir at the kubelet's folder, and run as root"
-    )]
+    #[error("the kubelet's checkpoints cannot be read, so what init containers hold is not known exactly")]
     NoCheckpoints,
     #[error(
-        "{0}; going on without it, so what init containers hold is not known exactly, and as much as they may hold is shown as taken. \
-         The kubelet writes it anew with the next pod that it admits"
+        "{0}; going on without it, so what init containers hold is not known exactly, and as much as they may hold is shown as taken"
     )]
     DamagedCheckpoint(String),
-    #[error(
-        "the API server's pods are unknown, so finished and half-admitted pods count as the kubelet lists them. \
-         Pass --kubeconfig, with the right to list and watch pods"
-    )]
+    #[error("the API server's pods are unknown, so finished and half-admitted pods count as the kubelet lists them")]
     NoApiPods,
     #[error(
-        "the kubelet's configuration was not found, so its topology policy is unknown and the scheduler will not filter this node. \
-         Pass --kubelet-config, or grant `get` on nodes/configz"
+        "the kubelet's configuration was not found, so its topology policy is unknown and the scheduler will not filter this node"
     )]
     NoKubeletConfig,
-    #[error(
-        "the kubelet offers CPUs {0}, which are offline or on no NUMA node; they are left out. Check --sysfs, and run `numawatch doctor` before the kubelet restarts"
-    )]
+    #[error("the kubelet offers CPUs {0}, which are offline or on no NUMA node; they are left out")]
     UnknownCpus(CpuSet),
     #[error("the kubelet offers {resource} on NUMA node {node}, which this machine lacks; that part is left out")]
     UnknownNode { resource: String, node: NodeId },
-    #[error("a pod holds {0:?}, a kind of memory that no zone has; it is not counted. Check --sysfs, or the snapshot")]
+    #[error("a pod holds {0:?}, a kind of memory that no zone has; it is not counted")]
     UnknownMemory(String),
     #[error(
-        "the kubelet offers {} of {resource} on NUMA node {node}, which has only {}; the smaller figure is used. Run `numawatch doctor` before the kubelet restarts",
+        "the kubelet offers {} of {resource} on NUMA node {node}, which has only {}; the smaller figure is used",
         text::bytes(*offered), text::bytes(*capacity)
     )]
     Shrunk { resource: String, node: NodeId, offered: u64, capacity: u64 },
@@ -52,6 +42,27 @@ pub(crate) enum Discrepancy {
     TooManyZones(usize),
     #[error("{0}")]
     UnknownKubelet(String),
+}
+
+impl Discrepancy {
+    pub(crate) fn fix(&self) -> &'static str {
+        match self {
+            Self::NoCheckpoints => "Point --kubelet-dir at the kubelet's folder, and run as root",
+            Self::DamagedCheckpoint(_) => "The kubelet writes it anew with the next pod that it admits",
+            Self::NoApiPods => "Pass --kubeconfig, with the right to list and watch pods",
+            Self::NoKubeletConfig => "Pass --kubelet-config, or grant `get` on nodes/configz",
+            Self::UnknownCpus(_) => "Check --sysfs, and run `numawatch doctor` before the kubelet restarts",
+            Self::UnknownNode { .. } => "Check --sysfs, and the topology that the device plugin reports",
+            Self::UnknownMemory(_) => "Check --sysfs, or the snapshot",
+            Self::Shrunk { .. } => "Run `numawatch doctor` before the kubelet restarts",
+            Self::TooManyZones(_) => "If the first zones are not enough, merge zones in the firmware",
+            Self::UnknownKubelet(_) => "Use a numawatch that was made for this Kubernetes",
+        }
+    }
+
+    pub(crate) fn with_fix(&self) -> String {
+        text::with_fix(self, Some(self.fix()))
+    }
 }
 
 pub(super) fn examine(

@@ -67,7 +67,7 @@ impl Ledger {
 
     /// The findings, for a single scan. Most of those have no cluster to ask, and lose little by it.
     pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
-        self.findings.iter().filter(|finding| **finding != Discrepancy::NoApiPods).map(Discrepancy::to_string)
+        self.findings.iter().filter(|finding| **finding != Discrepancy::NoApiPods).map(Discrepancy::with_fix)
     }
 
     /// The pods that hold what they were given.

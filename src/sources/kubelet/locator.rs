@@ -2,6 +2,7 @@
 
 use super::{Configz, ConfigzError, KubeletPaths, read_config};
 use crate::base::input::InputError;
+use crate::base::text;
 use crate::model::kubelet::{KubeletConfig, Scope, TopologyPolicy};
 
 /// When to ask the running kubelet, which alone knows its flags.
@@ -33,8 +34,7 @@ impl Located {
     pub(crate) fn warning(&self) -> Option<String> {
         let is_moot = |error: &&ConfigzError| matches!(error, ConfigzError::NoAddress) && self.config.is_some();
         let error = self.configz_error.as_ref().filter(|error| !is_moot(error))?;
-        let fix = error.fix().map(|fix| format!(". {fix}")).unwrap_or_default();
-        Some(format!("cannot ask the kubelet for its configuration: {error}{fix}"))
+        Some(format!("cannot ask the kubelet for its configuration: {}", text::with_fix(error, error.fix())))
     }
 }
 
