@@ -3,9 +3,8 @@
 import time
 from urllib.request import urlopen
 
-from measure import Bounds, duration, installed_cluster, memory_mib, print_table
-
 from lab import MIB, Agent, ScriptedKubelet, available, free_port, wait_equal
+from lab.measure import Bounds, duration, installed_cluster, memory_mib, print_table
 from lab.shared_gpus import SHARED_GPU, SharedGpus
 
 IDS, PODS = 1_000_000, 100

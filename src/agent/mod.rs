@@ -49,7 +49,7 @@ pub(crate) async fn run(
     tasks: Tasks,
     show: fn(&Nrt) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    let (termination, context) = (serve::termination()?, context(settings, api));
+    let (termination, context) = (serve::termination()?, context(settings, api)?);
     routes::listen(settings, &context.shared, &tasks).await?;
     let mut running = tasks.start(&context);
     // The object stays behind: it is true until the next pod comes or goes, and the next agent takes it over.
@@ -64,20 +64,22 @@ pub(crate) async fn run(
 
 /// Publishes one reading and returns it, or `None` at SIGTERM or SIGINT.
 pub(crate) async fn run_once(settings: &Settings, api: Option<Api>) -> anyhow::Result<Option<Arc<Reading>>> {
-    let (termination, context) = (serve::termination()?, context(settings, api));
+    let (termination, context) = (serve::termination()?, context(settings, api)?);
     tokio::select! {
         reading = first_reading(settings, &context) => reading.map(Some),
         () = termination => Ok(None),
     }
 }
 
-fn context(settings: &Settings, api: Option<Api>) -> Context {
-    Context {
+fn context(settings: &Settings, api: Option<Api>) -> anyhow::Result<Context> {
+    let ping_after = settings.poll_interval.saturating_mul(2).clamp(Duration::from_secs(1), Duration::from_secs(30));
+    let api = api.map(|api| api.pinging(ping_after)).transpose()?;
+    Ok(Context {
         node_name: settings.node_name.clone(),
         roots: settings.roots.clone(),
         shared: Arc::new(Shared::new(settings.poll_interval)),
         cluster: api.map(|api| ClusterView::follow(api, &settings.node_name)),
-    }
+    })
 }
 
 async fn keep_true(

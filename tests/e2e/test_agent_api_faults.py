@@ -67,6 +67,18 @@ def test_a_hung_api_server_gets_the_last_state_when_it_wakes(cluster, scripted, 
     assert scripted_agent.times_logged("did not answer") == 1
 
 
+def test_an_idle_agent_notices_a_hung_api_server_without_a_request(cluster, scripted_agent):
+    wait_equal(lambda: [r.verb for r in cluster.requests()].count("watch"), 3)
+    asked = cluster.requests()
+    scripted_agent.wait_for_scans(12)
+    assert cluster.requests() == asked
+
+    with cluster.apiserver.frozen():
+        scripted_agent.wait_until_ready(False)
+
+    scripted_agent.wait_until_ready()
+
+
 @pytest.mark.parametrize(("refusing", "status"), [(throttling, 429), (forbidding, 403)])
 def test_a_refused_write_is_retried_slowly_and_logged_once(
     cluster, scripted, scripted_agent, refusing, status

@@ -37,7 +37,7 @@ from lab.faults import cut_off, throttling
 from lab.machine import id_list
 from lab.node import LISTER
 from lab.scripted import device_entries
-from lab.shared_gpus import SHARED_GPU, SharedGpus
+from lab.shared_gpus import SharedGpus
 
 
 def create_running_pod(scripted, name):
@@ -243,17 +243,19 @@ def test_a_busy_neighbour_on_the_socket_only_delays_the_agent(kubelet, settled_a
 
 
 def test_a_gpu_sharing_plugins_ids_are_read_and_survive_a_snapshot(scripted, start_agent, tmp_path):
-    gpus = SharedGpus(scripted, 220_000)
-    gpus.grant(greedy=range(7, 219_000), modest=range(219_000, 219_010))
+    # A long name makes the replies large with fewer IDs, which a debug build is slow to sort.
+    resource = ".".join(["a" * 60] * 4) + "/" + "b" * 60
+    gpus = SharedGpus(scripted, 50_000, resource)
+    gpus.grant(greedy=range(7, 49_000), modest=range(49_000, 49_010))
     assert min(map(len, scripted.replies.values())) > 16 * MIB
     detail = f"127.0.0.1:{free_port()}"
 
     agent = start_agent(scripted, "--poll-interval=1h", f"--detail-listen={detail}")
 
-    assert available(agent.wait_for_nrt(), SHARED_GPU) == [7, 990]
+    assert available(agent.wait_for_nrt(), resource) == [7, 990]
     saved, _ = urlretrieve(f"http://{detail}/snapshot", tmp_path / "node.json")
     replayed = json.loads(numawatch("scan", "--from", saved, "-o", "json").stdout)
-    assert available(replayed, SHARED_GPU) == [7, 990]
+    assert available(replayed, resource) == [7, 990]
 
 
 def test_a_resources_name_stays_text_in_the_metrics(scripted, scripted_agent):

@@ -18,12 +18,12 @@ GPUS = 8
 class SharedGpus:
     """The first half of the shares is in zone 0. They come in no order, as from a Go map."""
 
-    def __init__(self, node: ScriptedKubelet, count: int) -> None:
-        self._node = node
+    def __init__(self, node: ScriptedKubelet, count: int, resource: str = SHARED_GPU) -> None:
+        self._node, self._resource = node, resource
         self._chance = random.Random(1)
         gpus = [f"GPU-{uuid.UUID(int=self._chance.getrandbits(128))}" for _ in range(GPUS)]
         self._shares = [
-            Device(SHARED_GPU, f"{gpus[n * GPUS // count]}::{n}", (n * 2 // count,))
+            Device(resource, f"{gpus[n * GPUS // count]}::{n}", (n * 2 // count,))
             for n in range(count)
         ]
         offered = {"devices": device_entries(self._shuffled(range(count)))}
@@ -38,12 +38,12 @@ class SharedGpus:
             {
                 "PodUID": f"uid-{name}",
                 "ContainerName": "app",
-                "ResourceName": SHARED_GPU,
+                "ResourceName": self._resource,
                 "DeviceIDs": {zone: [d.id for d in shares if zone in d.zones] for zone in (0, 1)},
             }
             for name, shares in held.items()
         ]
-        registered = {SHARED_GPU: [d.id for d in self._shuffled(range(len(self._shares)))]}
+        registered = {self._resource: [d.id for d in self._shuffled(range(len(self._shares)))]}
         data = {"PodDeviceEntries": entries, "RegisteredDevices": registered}
         draft = self._node.dir / ".checkpoint"
         draft.write_text(json.dumps({"Data": data}, separators=(",", ":")))

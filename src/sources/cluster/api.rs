@@ -35,6 +35,7 @@ pub(crate) struct Api {
     config: kube::Config,
     /// Set if the server is a kubelet.
     trust: Option<Arc<KubeletTrust>>,
+    ping_after: Option<Duration>,
 }
 
 /// Percent-encodes a name or selector, so that it stays one path segment or query value.
@@ -62,8 +63,16 @@ impl Api {
         if config.cluster_url.scheme_str() != Some("https") {
             config.auth_info = Default::default();
         }
-        let client = connection::client(&config, trust.clone()).context("cannot set up the cluster connection")?;
-        Ok(Self { client: Arc::new(Mutex::new(client)), config, trust })
+        let client =
+            connection::client(&config, trust.clone(), None).context("cannot set up the cluster connection")?;
+        Ok(Self { client: Arc::new(Mutex::new(client)), config, trust, ping_after: None })
+    }
+
+    /// Makes all requests share one HTTP/2 connection, which is pinged after this much silence. A ping is no API
+    /// request, and yet a server that hangs fails every watch. Port-forwarding needs HTTP/1.1, and so cannot use this.
+    pub(crate) fn pinging(self, after: Duration) -> anyhow::Result<Self> {
+        let client = connection::client(&self.config, self.trust.clone(), Some(after))?;
+        Ok(Self { client: Arc::new(Mutex::new(client)), ping_after: Some(after), ..self })
     }
 
     /// The same credentials, or else those in `token_file`, for a kubelet that `trust` accepts.
@@ -102,7 +111,8 @@ impl Api {
     fn renew_credentials(&self) -> bool {
         let user = &self.config.auth_info;
         let can_change = user.token_file.is_some() || user.exec.is_some() || user.client_certificate.is_some();
-        let renewed = can_change.then(|| connection::client(&self.config, self.trust.clone()).ok()).flatten();
+        let renewed =
+            can_change.then(|| connection::client(&self.config, self.trust.clone(), self.ping_after).ok()).flatten();
         renewed.map(|client| *self.client() = client).is_some()
     }
 
@@ -279,6 +289,10 @@ impl Api {
     }
 
     fn unreachable(&self, error: &kube::Error) -> ApiError {
+        let mut causes = std::iter::successors(std::error::Error::source(error), |cause| cause.source());
+        if causes.any(|cause| cause.downcast_ref().is_some_and(hyper::Error::is_timeout)) {
+            return ApiError::Silent { server: self.server() };
+        }
         let cause = error_chain(std::error::Error::source(error).unwrap_or(error));
         ApiError::Unreachable { server: self.server(), cause }
     }

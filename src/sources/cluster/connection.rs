@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use http::Uri;
-use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder, MaybeHttpsStream};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
@@ -18,30 +19,46 @@ use tower::timeout::Timeout;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
+use super::error::TIMEOUT;
 use super::{KubeletTrust, proxy};
 use crate::base::text::error_chain;
 
 /// Handshakes included. The pool carries on with a connection that its request no longer waits for.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// How far HTTP/2 lets a reply run ahead of its reader. The usual 2 MiB would hold a node's whole list of pods.
+const WINDOW: u32 = 256 << 10;
 
 type Connector = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
 
 /// kube's credentials and TLS over our own sockets. Requests have no retries or time limits: the callers know what is safe to repeat.
-pub(super) fn client(config: &kube::Config, trust: Option<Arc<KubeletTrust>>) -> anyhow::Result<kube::Client> {
+pub(super) fn client(
+    config: &kube::Config,
+    trust: Option<Arc<KubeletTrust>>,
+    ping_after: Option<Duration>,
+) -> anyhow::Result<kube::Client> {
     let connector = match &config.proxy_url {
         Some(url) => through(&proxy::parse(url, &config.cluster_url)?, config)?,
         None => plain(),
     };
-    let sockets = match trust {
-        Some(trust) => {
-            let mut tls = config.rustls_client_config()?;
-            tls.dangerous().set_certificate_verifier(trust);
-            HttpsConnector::from((connector, tls))
-        }
-        None => config.rustls_https_connector_with_connector(connector)?,
+    let mut tls = config.rustls_client_config()?;
+    if let Some(trust) = trust {
+        tls.dangerous().set_certificate_verifier(trust);
+    }
+    let mut https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
+    if let Some(name) = config.tls_server_name.clone() {
+        https =
+            https.with_server_name_resolver(FixedServerNameResolver::new(name.try_into().context("tls-server-name")?));
+    }
+    let mut pool = Client::builder(TokioExecutor::new());
+    pool.pool_timer(TokioTimer::new());
+    let sockets = if ping_after.is_some() {
+        pool.timer(TokioTimer::new()).pool_idle_timeout(None).http2_initial_stream_window_size(WINDOW);
+        pool.http2_keep_alive_interval(ping_after).http2_keep_alive_timeout(TIMEOUT).http2_keep_alive_while_idle(true);
+        https.enable_all_versions().wrap_connector(connector)
+    } else {
+        https.enable_http1().wrap_connector(connector)
     };
-    let sockets = BoxCloneSyncService::new(Timeout::new(sockets, CONNECT_TIMEOUT));
-    let pool = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build::<_, Body>(sockets);
+    let pool = pool.build::<_, Body>(BoxCloneSyncService::new(Timeout::new(sockets, CONNECT_TIMEOUT)));
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
