@@ -12,11 +12,11 @@ pub(super) fn run(peer: Peer, arguments: &[OsString]) -> anyhow::Result<ExitCode
     let Some(mut translation) = launch.agent else { return Ok(ExitCode::SUCCESS) };
     // Our variables win here, since they are the only way to reach a flag that the peer lacks or has fixed.
     let flags = translation.arguments(|flag| settings::variable_in_use(flag).is_some());
-    translation.duties.remarks.push(format!(
+    translation.tasks.remarks.push(format!(
         "standing in for {} as `numawatch agent {}`. To set one of the agent's flags, use its NUMAWATCH_ variable",
         peer.command(),
         flags.join(" ")
     ));
     let words = ["numawatch".to_owned(), "agent".to_owned()].into_iter().chain(flags);
-    super::execute(&words.map(OsString::from).collect::<Vec<_>>(), Some(translation.duties))
+    super::execute(&words.map(OsString::from).collect::<Vec<_>>(), Some(translation.tasks))
 }

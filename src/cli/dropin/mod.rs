@@ -44,7 +44,7 @@ pub(crate) struct Launch {
 pub(crate) struct Translation {
     /// Flags of `numawatch agent`, each with its value unless it is a switch.
     flags: Vec<(&'static str, Option<String>)>,
-    pub duties: PeerTasks,
+    pub tasks: PeerTasks,
 }
 
 impl Peer {
@@ -91,8 +91,8 @@ impl Peer {
 impl Translation {
     /// Starts with the options that both peers spell alike.
     fn new(peer: Peer, options: &Options) -> Self {
-        let mut translation = Self { flags: Vec::new(), duties: PeerTasks::new(peer) };
-        translation.duties.warnings.extend(options.without_effect());
+        let mut translation = Self { flags: Vec::new(), tasks: PeerTasks::new(peer) };
+        translation.tasks.warnings.extend(options.without_effect());
         translation.set_if_any("kubeconfig", &options.text("kubeconfig"));
         translation.switch("no-publish", options.is_on("no-publish"));
         translation.switch("one-shot", options.is_on("oneshot"));
@@ -143,6 +143,6 @@ impl Translation {
     }
 
     fn warn(&mut self, warning: String) {
-        self.duties.warnings.push(warning);
+        self.tasks.warnings.push(warning);
     }
 }

@@ -50,13 +50,13 @@ pub(super) fn translate(line: CommandLine, environment: &Environment) -> anyhow:
     let file = PathBuf::from(options.text("config"));
     let mut keys = Keys::read(&file)?;
     translation.exclude_resources(&keys.take("excludeList")?, environment.get("NODE_NAME"));
-    translation.duties.warnings.extend(keys.leftovers());
+    translation.tasks.warnings.extend(keys.leftovers());
 
     find_kubelet(&mut translation, &options);
     find_kubelet_config(&mut translation, &options, environment)?;
     open_ports(&mut translation, &options)?;
     let mounted = files::read_text(Path::new(OWN_NAMESPACE_FILE), files::CONFIG_LIMIT).ok();
-    translation.duties.owning_namespace =
+    translation.tasks.owning_namespace =
         mounted.map(|name| name.trim().to_owned()).or_else(|| environment.get("KUBERNETES_NAMESPACE").cloned());
     Ok(translation)
 }
@@ -76,7 +76,7 @@ fn find_kubelet(translation: &mut Translation, options: &Options) {
         translation.set("podresources-socket", in_folder.display());
     } else {
         translation.set_if_any("podresources-socket", &given.to_string_lossy());
-        translation.duties.mounted_socket = Some(given);
+        translation.tasks.mounted_socket = Some(given);
     }
 }
 
@@ -110,7 +110,7 @@ fn find_kubelet_config(
 
     let token_file = PathBuf::from(options.text("api-auth-token-file"));
     match token_file.metadata() {
-        Ok(_) => translation.duties.kubelet_token_file = Some(token_file),
+        Ok(_) => translation.tasks.kubelet_token_file = Some(token_file),
         Err(cause) if options.is_given("api-auth-token-file") => {
             bail!("{}: cannot read {}: {cause}", options.origin("api-auth-token-file"), token_file.display())
         }
@@ -127,7 +127,7 @@ fn open_ports(translation: &mut Translation, options: &Options) -> anyhow::Resul
     };
     let is_old = options.is_given("metrics") || options.is_given("grpc-health");
     let http = address(if is_old && !options.is_given("port") { "metrics" } else { "port" })?;
-    translation.duties.endpoint = http.map(|address| Endpoint { address, tls: None });
-    translation.duties.grpc_health = address("grpc-health")?.filter(|_| is_old);
+    translation.tasks.endpoint = http.map(|address| Endpoint { address, tls: None });
+    translation.tasks.grpc_health = address("grpc-health")?.filter(|_| is_old);
     Ok(())
 }

@@ -57,7 +57,7 @@ fn each_option_without_effect_warns_once_and_is_in_the_manual() {
     for name in idle.map(|spec| spec.name) {
         assert!(manual.contains(&format!("{name}`")), "{name} is not in the manual");
         if !name.contains('.') {
-            let warnings = translated(Peer::Rte, &format!("-podreadiness=0 -{name}=1 -{name}=0"), &[]).duties.warnings;
+            let warnings = translated(Peer::Rte, &format!("-podreadiness=0 -{name}=1 -{name}=0"), &[]).tasks.warnings;
             assert!(
                 matches!(&warnings[..], [only] if only.starts_with(&format!("-{name} has no effect"))),
                 "{warnings:?}"
@@ -81,7 +81,7 @@ fn rte_flags_beat_its_files_which_beat_its_environment() {
     assert_sets(&translation, "--sysfs=/flag --namespace=c --poll-interval=2000ms --fingerprint-method=all");
     assert_sets(&translation, "--topology-manager-policy=restricted --topology-manager-scope=pod");
     assert_sets(&translation, "--node-name=w --owner=false");
-    assert!(translation.duties.warnings[0].ends_with("nrtUpdater.typo has no effect: there is no such key"));
+    assert!(translation.tasks.warnings[0].ends_with("nrtUpdater.typo has no effect: there is no such key"));
 }
 
 #[test]
@@ -124,7 +124,7 @@ fn nfd_asks_the_kubelet_at_the_nodes_address() {
 #[test]
 fn nfd_s_older_port_flags_bring_the_grpc_probe() {
     let ports = |line| {
-        let PeerTasks { endpoint, grpc_health, .. } = translated(Peer::Nfd, line, &[]).duties;
+        let PeerTasks { endpoint, grpc_health, .. } = translated(Peer::Nfd, line, &[]).tasks;
         [endpoint.map(|endpoint| endpoint.address), grpc_health].map(|address| address.map(|address| address.port()))
     };
     assert_eq!(ports(""), [Some(8080), None]);

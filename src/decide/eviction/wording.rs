@@ -17,7 +17,7 @@ impl Lent {
 
     pub(crate) fn show(self, amount: u64) -> String {
         match self {
-            Self::Cpu => format!("{amount}m"),
+            Self::Cpu => text::cores(amount.saturating_mul(1_000_000)),
             Self::Memory => text::bytes(amount),
         }
     }

@@ -23,25 +23,25 @@ pub(super) fn translate(line: CommandLine, environment: &Environment) -> anyhow:
     let sources = Sources::read(line, environment)?;
     let options = &sources.options;
     let mut translation = Translation::new(Peer::Rte, options);
-    translation.duties.warnings.extend(sources.warnings.iter().cloned());
+    translation.tasks.warnings.extend(sources.warnings.iter().cloned());
     if options.is_on("debug") && options.number("v") < super::DEBUG_VERBOSITY {
         translation.set("log-level", "debug");
     }
     find_node(&mut translation, options, environment)?;
     shape_object(&mut translation, &sources, environment)?;
     report_status(&mut translation, options, environment);
-    translation.duties.endpoint = metrics_endpoint(options, &mut translation.duties.warnings)?;
+    translation.tasks.endpoint = metrics_endpoint(options, &mut translation.tasks.warnings)?;
 
     let mut launch = Launch { output: String::new(), agent: None };
     if options.is_given("dump-config") {
         let target = options.choice("dump-config", &["-", ".log", ".andexit"])?;
         match target {
-            ".log" => translation.duties.remarks.push(format!("current configuration: {}", sources.dump())),
+            ".log" => translation.tasks.remarks.push(format!("current configuration: {}", sources.dump())),
             _ => launch.output = serde_saphyr::to_string(&sources.dump())?,
         }
         if target == ".andexit" {
             let comment = |warning: &String| format!("# warning: {}\n", printable(warning));
-            launch.output.extend(translation.duties.warnings.iter().map(comment));
+            launch.output.extend(translation.tasks.warnings.iter().map(comment));
             return Ok(launch);
         }
     }
@@ -84,7 +84,7 @@ fn find_node(translation: &mut Translation, options: &Options, environment: &Env
     if let Some(folder) = candidates.into_iter().flatten().filter(|folder| folder.is_absolute()).find(is_kubelets) {
         translation.set("kubelet-dir", folder.display());
     }
-    translation.duties.notify_file = Some(options.text("notify-file")).filter(|path| !path.is_empty()).map(Into::into);
+    translation.tasks.notify_file = Some(options.text("notify-file")).filter(|path| !path.is_empty()).map(Into::into);
     Ok(())
 }
 
@@ -119,12 +119,12 @@ fn report_status(translation: &mut Translation, options: &Options, environment: 
             Some(folder) if !folder.is_dir() => {
                 translation.warn(format!("PFP_STATUS_DUMP has no effect: there is no folder {}", folder.display()));
             }
-            folder => translation.duties.history_folder = folder,
+            folder => translation.tasks.history_folder = folder,
         }
     }
     if options.is_on("podreadiness") {
         match environment.get("REFERENCE_NAMESPACE").cloned().zip(environment.get("REFERENCE_POD_NAME").cloned()) {
-            Some((namespace, name)) => translation.duties.own_pod = Some(PodName { namespace, name }),
+            Some((namespace, name)) => translation.tasks.own_pod = Some(PodName { namespace, name }),
             None => translation.warn(
                 "no pod conditions are set: set REFERENCE_NAMESPACE and REFERENCE_POD_NAME, or pass --podreadiness=false"
                     .into(),
