@@ -146,8 +146,12 @@ impl MainLoop {
 
     async fn round(&mut self, wake: Wake) -> Round {
         let troubles = &self.shared.troubles;
-        let depth = self.schedule.begin(Instant::now(), self.poll());
-        if depth == Depth::Everything {
+        let sees_node_live = self.cluster.as_ref().is_some_and(|cluster| cluster.node.borrow().is_live());
+        let depth = match self.schedule.begin(Instant::now(), self.poll()) {
+            Depth::Machine if !sees_node_live => Depth::Everything,
+            depth => depth,
+        };
+        if depth > Depth::Pods {
             let watched = self.files.renew();
             self.sees_files = matches!(watched, Ok(true));
             troubles.lose("inotify", watched.err());
@@ -220,7 +224,7 @@ impl MainLoop {
         let stored = publisher.store.stored().map(Arc::as_ref);
         let extra = self.tasks.zone_attributes(stored);
         let (is_new, started) = (stored.is_none(), Instant::now());
-        let outcome = publisher.publish(&reading, &extra, cluster, wake).await;
+        let outcome = publisher.publish(&reading, extra, cluster, wake).await;
         let Shared { metrics, troubles, .. } = &*self.shared;
         troubles.set(Area::Publish, outcome.as_ref().err());
         match outcome {

@@ -14,7 +14,9 @@ use super::settings::{Owner, Settings};
 use super::store::Store;
 use super::trouble::Troubles;
 use super::write_conflicts::{Verdict, WriteConflicts};
+use crate::decide::nrt::Rendered;
 use crate::model::cluster::{Metadata, OwnerReference};
+use crate::model::nrt::Nrt;
 use crate::sources::cluster::{Api, ApiError, Backoff, escape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +67,22 @@ pub(super) struct Publisher {
     /// The last failed request, and when to make another. Signals do not cut this wait short.
     failure: Option<(PublishError, Instant)>,
     backoff: Backoff,
+    /// The last inputs that called for no write, so that a poll of a quiet node works nothing out again.
+    agreed: Option<Inputs>,
+}
+
+struct Inputs {
+    rendered: Arc<Rendered>,
+    extra: ZoneAttributes,
+    owner: Option<OwnerReference>,
+    stored: Option<Arc<Nrt>>,
+}
+
+impl Inputs {
+    fn are_those_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.rendered, &other.rendered)
+            && (&self.extra, &self.owner, &self.stored) == (&other.extra, &other.owner, &other.stored)
+    }
 }
 
 impl Publisher {
@@ -77,6 +95,7 @@ impl Publisher {
             keeps_timing: settings.timing_annotations,
             failure: None,
             backoff: Backoff::new(Duration::from_millis(200), Duration::from_secs(8)),
+            agreed: None,
         }
     }
 
@@ -121,7 +140,7 @@ impl Publisher {
     pub(super) async fn publish(
         &mut self,
         reading: &Reading,
-        extra: &ZoneAttributes,
+        extra: ZoneAttributes,
         cluster: &ClusterView,
         wake: Wake,
     ) -> Result<Outcome, PublishError> {
@@ -141,8 +160,13 @@ impl Publisher {
             Owner::Node => snapshot.node.as_ref().map(|node| OwnerReference::to_core("Node", &node.metadata)),
             Owner::Other(owner) => Some(owner.clone()),
         };
-        let stored = self.store.stored().map(Arc::as_ref);
-        let desired = Desired::new(reading.rendered.object.clone(), extra, owner, stored, self.keeps_timing);
+        let inputs = Inputs { rendered: reading.rendered.clone(), extra, owner, stored: self.store.stored().cloned() };
+        self.agreed.take_if(|agreed| !agreed.are_those_of(&inputs));
+        if self.agreed.is_some() {
+            return Ok(Outcome::Unchanged);
+        }
+        let (object, stored) = (inputs.rendered.object.clone(), inputs.stored.as_deref());
+        let desired = Desired::new(object, &inputs.extra, inputs.owner.clone(), stored, self.keeps_timing);
         let outcome = match self.conflicts.judge(&desired, stored, Instant::now()) {
             Verdict::Unchanged => Outcome::Unchanged,
             Verdict::Yield { until, to_agent: true } => Outcome::Yielded(until),
@@ -153,6 +177,7 @@ impl Publisher {
                 Err(error) => return Err(self.fail(error)),
             },
         };
+        self.agreed = (outcome == Outcome::Unchanged).then_some(inputs);
         self.backoff.reset();
         Ok(outcome)
     }

@@ -9,6 +9,9 @@ use crate::sources::node::reader::Depth;
 /// All clients of the socket share 100 calls a second with a burst of 10. We take under half, which also coalesces bursts.
 const READ_GAP: Duration = Duration::from_millis(25);
 const READ_BURST: u32 = 5;
+/// Asking what is allocatable is the costliest part of a poll, and a change to that has two signals of its own: the
+/// device checkpoint and the Node's status.
+const POLLS_PER_OFFER: u32 = 4;
 
 /// The kubelet's `List` can trail its own signal, so a signal may be followed by further readings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +54,8 @@ pub(super) struct Schedule {
     last_signal: Option<Instant>,
     last_read: Instant,
     last_full_read: Instant,
+    /// Since the last reading of everything.
+    polls: u32,
     /// When the readings so far would have ended, had each waited its gap.
     paced_until: Instant,
 }
@@ -58,7 +63,7 @@ pub(super) struct Schedule {
 impl Schedule {
     pub(super) fn new(now: Instant) -> Self {
         let asked = Some((now, Depth::Everything));
-        Self { asked, last_signal: None, last_read: now, last_full_read: now, paced_until: now }
+        Self { asked, last_signal: None, last_read: now, last_full_read: now, polls: 0, paced_until: now }
     }
 
     /// Something may have changed.
@@ -102,8 +107,10 @@ impl Schedule {
     /// Notes that a reading starts, and says how deep it must go.
     pub(super) fn begin(&mut self, now: Instant, poll: Duration) -> Depth {
         let asked = self.asked.take().map_or(Depth::Pods, |(_, depth)| depth);
-        let depth = if self.is_poll_due(now, poll) { Depth::Everything } else { asked };
-        if depth == Depth::Everything {
+        let polled = if self.polls + 1 < POLLS_PER_OFFER { Depth::Machine } else { Depth::Everything };
+        let depth = if self.is_poll_due(now, poll) { polled.max(asked) } else { asked };
+        if depth > Depth::Pods {
+            self.polls = if depth == Depth::Everything { 0 } else { self.polls + 1 };
             self.last_full_read = now;
         }
         self.last_read = now;
@@ -161,12 +168,13 @@ mod tests {
     }
 
     #[test]
-    fn without_signals_the_poll_reads_everything() {
+    fn without_signals_the_poll_reads_the_machine_and_in_time_everything() {
         let start = Instant::now();
         let mut schedule = Schedule::new(start);
         schedule.begin(start, POLL);
         assert_eq!(schedule.due(POLL, FollowUps::Usual, Some(POLL / 5)), start + POLL / 5);
         assert_eq!(schedule.due(POLL, FollowUps::Usual, None), start + POLL);
-        assert_eq!(schedule.begin(start + POLL, POLL), Depth::Everything);
+        let depths = [1, 2, 3, 4, 5].map(|polls| schedule.begin(start + POLL * polls, POLL));
+        assert_eq!(depths, [Depth::Machine, Depth::Machine, Depth::Machine, Depth::Everything, Depth::Machine]);
     }
 }

@@ -25,6 +25,8 @@ pub(crate) enum MachineSource {
 pub(crate) enum Depth {
     /// The pods, and the allocatable reply only if the device checkpoint hints at a change.
     Pods,
+    /// Those, and sysfs.
+    Machine,
     Everything,
 }
 
@@ -73,7 +75,7 @@ impl<Source: Replies> NodeReader<Source> {
         setting: impl FnOnce(&Source) -> Found,
     ) -> Result<Snapshot, Error> {
         // Taken out, so that any failure makes the next reading ask again.
-        let allocatable = self.allocatable.take().filter(|_| depth == Depth::Pods);
+        let allocatable = self.allocatable.take().filter(|_| depth < Depth::Everything);
         let machine = self.read_machine(depth)?;
         let before = self.checkpoints.content();
         if let Some(paths) = &self.paths {
@@ -128,7 +130,7 @@ impl<Source: Replies> NodeReader<Source> {
         let machine = match (&self.machine_source, &self.machine) {
             (MachineSource::Given(machine), _) => machine.clone(),
             (_, Some(known)) if depth == Depth::Pods => known.clone(),
-            (MachineSource::Sysfs(root), Some(known)) => Arc::new(machine::refresh(known, root)?),
+            (MachineSource::Sysfs(root), Some(known)) => machine::refresh(known, root)?,
             (MachineSource::Sysfs(root), None) => Arc::new(Machine::from_sysfs(root)?),
         };
         Ok(self.machine.insert(machine).clone())

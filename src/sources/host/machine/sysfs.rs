@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::base::input::InputError;
 use crate::base::units::{CpuSet, NodeId};
@@ -39,15 +40,18 @@ pub(super) fn read(root: &Path) -> Result<Machine, InputError> {
 }
 
 /// Cores, caches and distances are most of the files, and stay as long as the same CPUs are in the same nodes.
-pub(crate) fn refresh(known: &Machine, root: &Path) -> Result<Machine, InputError> {
+pub(crate) fn refresh(known: &Arc<Machine>, root: &Path) -> Result<Arc<Machine>, InputError> {
     let now = nodes(root, &online_cpus(root)?)?;
     let same_cpus = now.values().zip(known.nodes.values()).all(|(a, b)| a.cpus == b.cpus);
     if now.is_empty() || !now.keys().eq(known.nodes.keys()) || !same_cpus {
-        return read(root);
+        return read(root).map(Arc::new);
     }
     let mut machine = known.clone();
-    for (node, now) in machine.nodes.values_mut().zip(now.into_values()) {
-        (node.memory, node.hugepages) = (now.memory, now.hugepages);
+    for ((id, before), now) in known.nodes.iter().zip(now.into_values()) {
+        if (before.memory, &before.hugepages) != (now.memory, &now.hugepages) {
+            let node = NumaNode { distances: before.distances.clone(), ..now };
+            Arc::make_mut(&mut machine).nodes.insert(*id, node);
+        }
     }
     Ok(machine)
 }

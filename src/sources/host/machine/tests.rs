@@ -1,4 +1,5 @@
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::*;
 use crate::base::text::join;
@@ -163,7 +164,7 @@ fn a_folder_that_is_not_sysfs_says_which_flag_to_check() {
 #[test]
 fn a_refresh_sees_every_change_that_a_full_read_does() {
     let sysfs = Sysfs::new();
-    let mut known = sysfs.read().unwrap();
+    let mut known = Arc::new(sysfs.read().unwrap());
     for changes in [
         [(Sysfs::PAGES, "7")].as_slice(),
         &[("node/node1/meminfo", "Node 1 MemTotal: 4 kB")],
@@ -173,7 +174,7 @@ fn a_refresh_sees_every_change_that_a_full_read_does() {
         changes.iter().for_each(|(name, text)| sysfs.write(name, text));
         let refreshed = refresh(&known, sysfs.0.path()).unwrap();
         assert_ne!(refreshed, known);
-        assert_eq!(refreshed, sysfs.read().unwrap());
+        assert_eq!(*refreshed, sysfs.read().unwrap());
         known = refreshed;
     }
 }
@@ -181,8 +182,8 @@ fn a_refresh_sees_every_change_that_a_full_read_does() {
 #[test]
 fn a_refresh_leaves_cores_and_distances_unread() {
     let sysfs = Sysfs::new();
-    let known = sysfs.read().unwrap();
+    let known = Arc::new(sysfs.read().unwrap());
     sysfs.write("cpu/cpu0/topology/thread_siblings_list", "unread");
     sysfs.write("node/node0/distance", "unread");
-    assert_eq!(refresh(&known, sysfs.0.path()).unwrap(), known);
+    assert!(Arc::ptr_eq(&refresh(&known, sysfs.0.path()).unwrap(), &known));
 }
