@@ -15,6 +15,8 @@ SECTIONS {
         *(.text.*9numawatch3cli6source* .text.*9numawatch3cli6survey* .text.*9numawatch3cli7version*)
         *(.text.*9numawatch6decide3fit* .text.*9numawatch7sources7cluster5nodes* .text.*9numawatch7sources4node10agent_link*)
         *(.text.*9numawatch7sources4node5local* .text.*9numawatch7sources4node6remote* .text.*9numawatch7sources4node6locate*)
+        *(.text.*9numawatch3cli4plan* .text.*9numawatch6decide4plan* .text.*9numawatch5model16cluster_snapshot*)
+        *(.text.*9numawatch7sources7cluster7capture* .text.*9numawatch7sources7cluster8template*)
         *(.text.*13clap_complete* .text.*11tungstenite*)
         /* What the agent needs only when a pod is rejected, or a command asks. */
         *(.text.*9numawatch6decide9rejection* .text.*9numawatch7sources4node10inspection* .text.*10next_start*)

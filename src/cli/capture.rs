@@ -4,12 +4,12 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 
-use super::output::Format;
+use super::output::{self, Format};
 use super::source::SourceArgs;
 use super::typed::WHAT_IF;
 use crate::model::cluster::Pod;
 use crate::model::snapshot::Snapshot;
-use crate::sources::cluster::paths;
+use crate::sources::cluster::{self, paths};
 use crate::sources::host::cgroup::Depth;
 use crate::sources::node::{Breadth, Scrutiny, Use};
 
@@ -19,13 +19,18 @@ pub(super) struct Args {
     #[arg(long, value_name = "[NAMESPACE/]NAME", conflicts_with = "from")]
     pod: Option<String>,
 
+    /// The whole cluster, for `plan --from`
+    #[arg(long, short = 'A', conflicts_with_all = ["from", "node", "pod"])]
+    all_nodes: bool,
+
     #[command(flatten)]
     source: SourceArgs,
 }
 
-pub(super) async fn run(Args { pod, source }: Args) -> anyhow::Result<ExitCode> {
+pub(super) async fn run(Args { pod, all_nodes, source }: Args) -> anyhow::Result<ExitCode> {
     let snapshot = match pod {
         Some(pod) => at_rejection(&pod, source).await?,
+        None if all_nodes => return whole_cluster(&source).await,
         None => {
             source.typed.refuse(&["namespace"], "without --pod")?;
             let place = source.locate(Breadth::Node).await?;
@@ -33,6 +38,16 @@ pub(super) async fn run(Args { pod, source }: Args) -> anyhow::Result<ExitCode> 
         }
     };
     Format::Json.emit(&snapshot, String::new)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn whole_cluster(source: &SourceArgs) -> anyhow::Result<ExitCode> {
+    source.typed.refuse(&["namespace", "node-name"], "on a whole cluster")?;
+    source.refuse_overrides()?;
+    source.locate(Breadth::Cluster).await?;
+    let saved = cluster::capture(&source.cluster.connect().await?).await?;
+    // Indented, a large one would be twice the size.
+    output::print(&(serde_json::to_string(&saved)? + "\n"))?;
     Ok(ExitCode::SUCCESS)
 }
 

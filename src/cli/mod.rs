@@ -19,6 +19,7 @@ mod hwloc;
 mod log;
 mod node_args;
 mod output;
+mod plan;
 mod report;
 mod scan;
 mod scan_diff;
@@ -68,13 +69,15 @@ enum Command {
     Top(top::Args),
     /// Say whether the kubelet would admit a pod, where, and why not
     Fit(fit::Args),
+    /// Work out what to move, drain, change or buy; it only reads
+    Plan(plan::Args),
     /// Check a node or the cluster, and say what to fix
     Doctor(doctor::Args),
     /// Itemise where a node's memory and CPU go
     Explain(explain::Args),
     /// Read a node once and print its zones
     Scan(scan::Args),
-    /// Write a snapshot of a node to standard output, for a bug report or for --from
+    /// Write a snapshot of a node or the cluster to standard output, for a bug report or for --from
     Capture(capture::Args),
     /// Print the cluster's nodes, workloads and images as a ClusterWorkloadReport
     Report(report::Args),
@@ -101,6 +104,7 @@ impl Command {
             Self::Scan(args) => scan::run(args).await,
             Self::Extender(args) => extender::run(args).await,
             Self::Fit(args) => fit::run(args).await,
+            Self::Plan(args) => plan::run(args).await,
             Self::Capture(args) => capture::run(args).await,
             Self::Explain(args) => explain::run(args).await,
             Self::Top(args) => top::run(args).await,
@@ -159,6 +163,11 @@ fn parse(arguments: &[OsString]) -> anyhow::Result<Command> {
         typed::Typed::of(flags).refuse(typed::without_use(command), &format!("on `{command}`"))?;
     }
     Ok(Cli::from_arg_matches(&matches)?.command)
+}
+
+/// A question's status.
+fn exit_code(answer: Option<bool>) -> ExitCode {
+    answer.map_or(ExitCode::from(FAILURE), |is_yes| ExitCode::from(u8::from(!is_yes)))
 }
 
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {

@@ -2,11 +2,11 @@
 //!
 //! Variables and file keys are derived from the flags, so the three cannot drift apart.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use clap::{Arg, ArgAction, Command};
+use clap::{Arg, ArgAction, Command, Id};
 use serde_json::Value;
 
 use crate::base::input::InputError;
@@ -18,30 +18,44 @@ pub(super) const HELP: &str = "Any flag can also be set in the environment (--no
 
 /// Gives each flag of the chosen command its variable, and its default from the file.
 pub(super) fn apply(definition: Command, arguments: &[OsString]) -> Result<Command, InputError> {
-    let chosen = arguments.iter().skip(1).find_map(|argument| definition.find_subcommand(argument));
-    let Some(name) = chosen.map(|command| command.get_name().to_owned()) else {
-        return Ok(definition);
-    };
-    let mut definition = definition.mut_subcommand(&name, |command| command.mut_args(with_variable));
-    let Some(path) = config_path(arguments) else { return Ok(definition) };
-
-    let known: BTreeSet<String> =
-        definition.get_subcommands().flat_map(Command::get_arguments).filter_map(key_of).collect();
-    for (key, value) in files::read_config(&path)?.as_object().into_iter().flatten() {
-        if !known.contains(key) {
-            return Err(unknown_key(&path, key, &known));
-        }
-        // One file can serve several commands, so another command's key is no error.
-        let flag = definition.find_subcommand(&name).and_then(|command| flag_for(command, key));
-        if let Some(flag) = flag.filter(|_| !value.is_null()) {
-            let values =
-                values_for(flag, value).map_err(|problem| InputError::malformed(&path, format!("{key}: {problem}")))?;
-            let id = flag.get_id().clone();
-            definition =
-                definition.mut_subcommand(&name, |command| command.mut_arg(id, |flag| flag.default_values(values)));
+    let mut names = Vec::new();
+    let mut chosen = &definition;
+    for argument in arguments.iter().skip(1) {
+        if let Some(command) = chosen.find_subcommand(argument) {
+            names.push(command.get_name().to_owned());
+            chosen = command;
         }
     }
-    Ok(definition)
+    let mut defaults = BTreeMap::new();
+    if let Some(path) = config_path(arguments).filter(|_| !names.is_empty()) {
+        let known = BTreeSet::from_iter(definition.get_subcommands().flat_map(keys_of));
+        for (key, value) in files::read_config(&path)?.as_object().into_iter().flatten() {
+            if !known.contains(key) {
+                return Err(unknown_key(&path, key, &known));
+            }
+            // One file can serve several commands, so another command's key is no error.
+            if let Some(flag) = flag_for(chosen, key).filter(|_| !value.is_null()) {
+                let malformed = |problem| InputError::malformed(&path, format!("{key}: {problem}"));
+                defaults.insert(flag.get_id().clone(), values_for(flag, value).map_err(malformed)?);
+            }
+        }
+    }
+    Ok(with_settings(definition, &names, &defaults))
+}
+
+/// `names` lead from this command to the chosen one.
+fn with_settings(command: Command, names: &[String], defaults: &BTreeMap<Id, Vec<String>>) -> Command {
+    match names.split_first() {
+        Some((name, deeper)) => command.mut_subcommand(name, |command| with_settings(command, deeper, defaults)),
+        None => command.mut_args(|flag| match defaults.get(flag.get_id()) {
+            Some(values) => with_variable(flag).default_values(values),
+            None => with_variable(flag),
+        }),
+    }
+}
+
+fn keys_of(command: &Command) -> Vec<String> {
+    command.get_arguments().filter_map(key_of).chain(command.get_subcommands().flat_map(keys_of)).collect()
 }
 
 fn config_path(arguments: &[OsString]) -> Option<PathBuf> {

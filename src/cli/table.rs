@@ -54,6 +54,11 @@ pub(crate) fn screen_size() -> Option<(usize, usize)> {
     std::env::var_os("TERM").is_none_or(|name| name != "dumb").then_some((rows.into(), columns.into()))
 }
 
+/// One of the labelled lines above a table.
+pub(crate) fn line(label: &str, text: impl AsRef<str>) -> String {
+    format!("{:<13}{}\n", format!("{label}:"), text::printable(text.as_ref()))
+}
+
 /// A word in parts of at most `room` columns.
 fn pieces(mut word: &str, room: usize) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {

@@ -10,6 +10,7 @@ pub(crate) mod fit;
 pub(crate) mod fleet;
 pub(crate) mod ledger;
 pub(crate) mod nrt;
+pub(crate) mod plan;
 pub mod pressure;
 pub(crate) mod rejection;
 pub(crate) mod stranding;

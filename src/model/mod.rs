@@ -3,6 +3,7 @@
 pub(crate) mod candidate;
 pub(crate) mod cgroups;
 pub(crate) mod cluster;
+pub(crate) mod cluster_snapshot;
 pub(crate) mod dra;
 pub(crate) mod kubelet;
 pub(crate) mod locality;

@@ -9,12 +9,13 @@ use serde::{Deserialize, Serialize};
 use crate::base::input::{self, InputError, MIB, is_default};
 use crate::model::cgroups::Cgroups;
 use crate::model::cluster::{Node, Pod};
+use crate::model::cluster_snapshot;
 use crate::model::dra::Dra;
 use crate::model::kubelet::{Checkpoints, KubeletConfig, ListedPod, Manager, Resources};
 use crate::model::locality::Locality;
 use crate::model::machine::Machine;
 use crate::model::next_start::NextStart;
-use crate::model::rules::{Gates, Rules, Version};
+use crate::model::rules::{Rules, Version};
 
 /// Rises only when an older program would misread a newer file. Adding an optional field does not raise it.
 pub(crate) const VERSION: u32 = 1;
@@ -61,6 +62,7 @@ impl Snapshot {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
+            kind: Option<String>,
         }
         let versioned = input::parse_json::<Versioned>(origin, text).map_err(|error| match error {
             InputError::Malformed { problem, .. } => InputError::malformed(
@@ -69,7 +71,9 @@ impl Snapshot {
             ),
             other => other,
         })?;
-        if versioned.version != VERSION {
+        if versioned.kind.as_deref() == Some(cluster_snapshot::KIND) {
+            return Err(InputError::malformed(origin, "this is a whole cluster, which only `plan --from` reads"));
+        } else if versioned.version != VERSION {
             let problem = format!(
                 "snapshot version {} is not {VERSION}, which this numawatch reads; upgrade it",
                 versioned.version
@@ -81,15 +85,10 @@ impl Snapshot {
 
     /// Put together from the parts that hold them, so that a flag that changes one of those changes the rules too.
     pub(crate) fn rules(&self) -> Rules {
-        let config = self.kubelet_config.as_deref();
         Rules {
             version: self.node.as_ref().and_then(|node| Version::parse(&node.status.node_info.kubelet_version)),
-            policy: config.map(|config| config.topology_manager_policy),
-            scope: config.map(|config| config.topology_manager_scope),
-            topology_options: config.map(|config| config.topology_manager_policy_options.clone()).unwrap_or_default(),
-            cpu_options: config.map(|config| config.cpu_manager_policy_options.clone()).unwrap_or_default(),
-            gates: config.map(|config| Gates::among(&config.feature_gates)).unwrap_or_default(),
             has_app_armor: self.machine.has_app_armor,
+            ..self.kubelet_config.as_deref().map(Rules::of).unwrap_or_default()
         }
     }
 

@@ -85,6 +85,16 @@ impl Kubelet {
         kubelet
     }
 
+    /// With none of its pods' totals yet.
+    pub(crate) fn of_state(name: &str, state: ManagerState, node: Arc<Node>) -> Self {
+        Self::new(name, state, Origin::Object, Some(node))
+    }
+
+    /// The same totals, with other labels, taints and conditions.
+    pub(crate) fn with_node(self, node: Option<Arc<Node>>) -> Self {
+        Self { node, ..self }
+    }
+
     /// The same machine and managers with no pods, under other rules.
     pub(crate) fn emptied(&self, rules: Rules) -> Self {
         let mut state = ManagerState { rules, ..self.setup.state.clone() };

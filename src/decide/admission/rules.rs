@@ -42,7 +42,7 @@ impl NodeTotals {
 }
 
 /// CPU counts in thousandths, and all else in whole units.
-pub(super) fn charge(requests: ResourceList) -> ResourceList {
+pub(crate) fn charge(requests: ResourceList) -> ResourceList {
     let rounded = |(name, amount): (String, Quantity)| {
         let amount = if name == CPU { Quantity::from_millis(amount.millis()) } else { Quantity::whole(amount.value()) };
         (name, amount)
@@ -115,7 +115,7 @@ fn shortage(kubelet: &Kubelet, stock: &Stock, pod: &Candidate) -> Option<Refusal
 }
 
 /// `AdmissionCheck` in scheduler/eventhandlers.go, then the taints that `generalFilter` adds
-fn mismatch(node: &Node, pod: &Candidate, rules: &Rules) -> Option<Refusal> {
+pub(super) fn mismatch(node: &Node, pod: &Candidate, rules: &Rules) -> Option<Refusal> {
     let (reason, what) = if let Some(what) = pod.constraints.mismatch(node) {
         (Reason::NodeAffinity, what)
     } else if !pod.spec.node_name.is_empty() && pod.spec.node_name != node.metadata.name {

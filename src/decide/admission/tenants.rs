@@ -183,7 +183,7 @@ impl Kubelet {
         !pod.is_finished() && (!pod.is_about_to_fail() || self.counts(pod.kubelet_uid()))
     }
 
-    fn position(&self, uid: &str) -> Option<usize> {
+    pub(super) fn position(&self, uid: &str) -> Option<usize> {
         self.tenants.iter().rposition(|tenant| tenant.held.uid.as_deref() == Some(uid))
     }
 

@@ -9,8 +9,6 @@ use crate::base::units::{MEMORY, Quantity, is_memory};
 use crate::model::cgroups::Cgroups;
 use crate::model::kubelet::KubeletConfig;
 
-const DEFAULT_EVICTION_THRESHOLD: i128 = 100 << 20;
-
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Capacity {
@@ -78,36 +76,8 @@ fn reservations(
 }
 
 fn configured(resource: Resource, capacity: i128, config: &KubeletConfig) -> Vec<(&'static str, i128)> {
-    if resource == Resource::Cpu && !config.reserved_system_cpus.is_empty() {
-        return vec![(
-            "reservedSystemCPUs",
-            resource.amount(Quantity::whole(config.reserved_system_cpus.len() as u64)),
-        )];
-    }
-    let mut lines = vec![
-        ("kubeReserved", resource.listed(&config.kube_reserved).unwrap_or(0)),
-        ("systemReserved", resource.listed(&config.system_reserved).unwrap_or(0)),
-    ];
-    if resource == Resource::Memory {
-        lines.push(("evictionHard", eviction_threshold(config, capacity)));
-    }
-    lines
-}
-
-/// The `memory.available` below which the kubelet evicts. Setting any signal switches the others' defaults off.
-fn eviction_threshold(config: &KubeletConfig, capacity: i128) -> i128 {
-    let Some(threshold) = config.eviction_hard.get("memory.available") else {
-        return if config.eviction_hard.is_empty() { DEFAULT_EVICTION_THRESHOLD } else { 0 };
-    };
-    match threshold.strip_suffix('%') {
-        // 100% is how a signal is switched off. The kubelet's share is a float32, and to match it to the byte so is ours.
-        Some(share) => share
-            .parse::<f32>()
-            .ok()
-            .filter(|share| (0.0..100.0).contains(share))
-            .map_or(0, |share| (capacity as f64 * f64::from(share / 100.0)) as i128),
-        None => threshold.parse().map_or(0, |bytes| Resource::Memory.amount(bytes)),
-    }
+    let capacity = Quantity::whole(capacity.try_into().unwrap_or_default());
+    config.withheld(resource.name(), capacity).into_iter().map(|(key, amount)| (key, resource.amount(amount))).collect()
 }
 
 pub(super) fn hugepages(evidence: &Evidence) -> i128 {

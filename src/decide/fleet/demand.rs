@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::base::units::is_extended;
 use crate::decide::admission::Kubelet;
-use crate::model::candidate::{Candidate, Traits};
+use crate::model::candidate::Candidate;
 use crate::model::cluster::{Pod, PodSpec, Qos};
 
 #[derive(Debug)]
@@ -26,6 +26,12 @@ impl Demand {
     }
 }
 
+/// Whether the managers of some node might act on the pod.
+pub(crate) fn may_be_sensitive(pod: &PodSpec, class: Qos) -> bool {
+    class == Qos::Guaranteed
+        || pod.all_containers().any(|container| container.resources.limits.keys().any(|name| is_extended(name)))
+}
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Demands {
     by_spec: HashMap<Vec<u8>, Arc<Demand>>,
@@ -35,20 +41,15 @@ pub(super) struct Demands {
 impl Demands {
     /// `None` for a pod that no manager of any node would touch.
     pub fn of(&mut self, pod: &Pod) -> Option<Arc<Demand>> {
-        let spec = &pod.spec;
-        let asks_for_devices =
-            spec.all_containers().any(|container| container.resources.limits.keys().any(|name| is_extended(name)));
-        let class = pod.qos();
-        if class != Qos::Guaranteed && !asks_for_devices {
+        let (spec, class) = (&pod.spec, pod.qos());
+        if !may_be_sensitive(spec, class) {
             return None;
         }
         let spec = PodSpec { node_name: String::new(), termination_grace_period_seconds: None, ..spec.clone() };
         let key = serde_json::to_vec(&(&spec, class)).expect("a spec's maps have text for keys");
         let demand = self.by_spec.entry(key).or_insert_with(|| {
             self.made += 1;
-            // The API server has settled the class, so it no longer matters whether `spec.resources` is empty or absent.
-            let traits = Traits { stored_class: Some(class), has_resources_field: true, ..Traits::default() };
-            Arc::new(Demand { id: self.made, class, pod: Candidate { spec, traits, ..Candidate::default() } })
+            Arc::new(Demand { id: self.made, class, pod: Candidate::copy_of(pod) })
         });
         Some(demand.clone())
     }

@@ -20,13 +20,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use binding::{Clearance, Holdup};
-pub(crate) use demand::Demand;
 use demand::Demands;
+pub(crate) use demand::{Demand, may_be_sensitive};
 use node::{Node, Object};
 pub(crate) use outlook::{Obstacle, Outlook};
 use pods::Whereabouts;
 pub(crate) use preemption::Victims;
-pub(crate) use score::{Scoring, scores};
+pub(crate) use score::{Fit, Scoring, scores};
 pub(crate) use sieve::{Sieve, Sleeper};
 
 use super::admission::{Budget, Kubelet};

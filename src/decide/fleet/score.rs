@@ -27,8 +27,13 @@ pub(crate) struct Fit {
 }
 
 impl Fit {
+    /// The greater scores no lower.
+    pub(crate) fn rank(self, scoring: Scoring) -> (bool, u32) {
+        (self.is_aligned, u32::from(if scoring == Scoring::Pack { u8::MAX - self.leftover } else { self.leftover }))
+    }
+
     /// Devices count even if the pod asks for none, since it can strand them by taking the CPUs beside them.
-    pub(super) fn of(kubelet: &Kubelet, pod: &PodSpec, containers: &[Placement]) -> Self {
+    pub(crate) fn of(kubelet: &Kubelet, pod: &PodSpec, containers: &[Placement]) -> Self {
         let is_lasting = |placed: &&Placement| pod.lasting_containers().any(|container| container.name == placed.name);
         let lasting = || containers.iter().filter(is_lasting);
         let leftover_of = |resource: &str| {
@@ -50,8 +55,7 @@ impl Fit {
 }
 
 pub(crate) fn scores(outlooks: &[Outlook], scoring: Scoring) -> impl Iterator<Item = u8> {
-    let merit =
-        move |fit: &Fit| u32::from(if scoring == Scoring::Pack { u8::MAX - fit.leftover } else { fit.leftover });
+    let merit = move |fit: &Fit| fit.rank(scoring).1;
     let range_of = |is_aligned: bool| {
         let merits = outlooks.iter().filter_map(|outlook| match outlook {
             Outlook::Admitted(fit) if fit.is_aligned == is_aligned => Some(merit(fit)),

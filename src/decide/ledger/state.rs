@@ -33,6 +33,7 @@ impl Ledger {
             rules: snapshot.rules(),
             zones: ids().map(zone).collect(),
             cpu: snapshot.pins_cpus().then(|| self.cpu_state(machine)),
+            layout: (!snapshot.pins_cpus() && knows_cores(machine)).then(|| cpu_layout(machine)),
             memory: snapshot
                 .pins_memory()
                 .then(|| MemoryState { zones: self.memory.tallies.to_zones(), page_sizes: page_sizes(machine) }),
@@ -55,11 +56,9 @@ impl Ledger {
     fn cpu_state(&self, machine: &Machine) -> CpuState {
         let pools = || self.zones.iter().take(Mask::MAX_ZONES).map(|zone| &zone.cpus);
         CpuState {
-            sockets: machine.sockets.values().cloned().collect(),
-            cores: machine.cores.as_slice().into(),
-            l3: machine.uncore_caches().unwrap_or_default().into(),
             allocatable: pools().flat_map(|cpus| cpus.allocatable.iter()).collect(),
             free: pools().flat_map(|cpus| cpus.available.iter()).collect(),
+            ..cpu_layout(machine)
         }
     }
 
@@ -86,19 +85,13 @@ impl Ledger {
 
     fn gaps(&self, snapshot: &Snapshot) -> BTreeSet<Gap> {
         let machine = &snapshot.machine;
-        let covers_all = |units: Vec<&CpuSet>| {
-            let covered: CpuSet = units.into_iter().flat_map(CpuSet::iter).collect();
-            machine.nodes.values().all(|node| node.cpus.is_subset(&covered))
-        };
-        let knows_cores =
-            || covers_all(machine.cores.iter().collect()) && covers_all(machine.sockets.values().collect());
         // Only `best-effort` can break into a group, and then groups no longer follow from the blocks.
         let has_lost_groups = snapshot.lacks_checkpoint(Manager::Memory)
             && snapshot.rules().policy == Some(TopologyPolicy::BestEffort)
             && self.memory.spans_zones();
         let unlisted = self.live_holders().flat_map(|holder| &holder.unlisted);
         [
-            (snapshot.pins_cpus() && !knows_cores()).then_some(Gap::Cores),
+            (snapshot.pins_cpus() && !knows_cores(machine)).then_some(Gap::Cores),
             (machine.nodes.len() > Mask::MAX_ZONES).then_some(Gap::Zones),
             (self.memory.source == Source::CheckpointAtWorst).then_some(Gap::ReleaseOrder),
             has_lost_groups.then_some(Gap::MemoryGroups),
@@ -108,6 +101,23 @@ impl Ledger {
         .chain(unlisted.map(|unlisted| Gap::InitContainers(unlisted.resource.clone())))
         .collect()
     }
+}
+
+fn cpu_layout(machine: &Machine) -> CpuState {
+    CpuState {
+        sockets: machine.sockets.values().cloned().collect(),
+        cores: machine.cores.as_slice().into(),
+        l3: machine.uncore_caches().unwrap_or_default().into(),
+        ..CpuState::default()
+    }
+}
+
+fn knows_cores(machine: &Machine) -> bool {
+    let covers_all = |units: Vec<&CpuSet>| {
+        let covered: CpuSet = units.into_iter().flat_map(CpuSet::iter).collect();
+        machine.nodes.values().all(|node| node.cpus.is_subset(&covered))
+    };
+    covers_all(machine.cores.iter().collect()) && covers_all(machine.sockets.values().collect())
 }
 
 fn counted(

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::base::input::null_as_default;
-use crate::model::cluster::{Node, Taint};
+use crate::model::cluster::{Expression, Node, Taint};
 use crate::model::rules::{Gate, Rules};
 
 /// The fields of a pod's spec that matter only before it runs.
@@ -20,14 +20,23 @@ pub(crate) struct Constraints {
     affinity: Affinity,
     #[serde(deserialize_with = "null_as_default")]
     tolerations: Vec<Toleration>,
-    pub(super) priority_class_name: Option<String>,
+    pub(crate) priority_class_name: Option<String>,
     pub(crate) runtime_class_name: Option<String>,
     pub(crate) os: Option<Os>,
     #[serde(deserialize_with = "null_as_default")]
     topology_spread_constraints: Vec<Value>,
     security_context: Value,
+    scheduler_name: Option<String>,
+    preemption_policy: Option<String>,
+    #[serde(deserialize_with = "null_as_default")]
+    scheduling_gates: Vec<Value>,
+    #[serde(deserialize_with = "null_as_default")]
+    volumes: Vec<Value>,
     #[serde(skip)]
     pub uses_host_ports: bool,
+    /// The StatefulSet controller adds volumes of its own.
+    #[serde(skip)]
+    pub has_claim_templates: bool,
     /// The DaemonSet controller adds tolerations for the node's conditions.
     #[serde(skip)]
     pub is_daemon: bool,
@@ -65,24 +74,6 @@ struct Term {
     match_expressions: Vec<Expression>,
     #[serde(default, deserialize_with = "null_as_default")]
     match_fields: Vec<Expression>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-struct Expression {
-    key: String,
-    operator: Operator,
-    #[serde(default, deserialize_with = "null_as_default")]
-    values: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize)]
-enum Operator {
-    In,
-    NotIn,
-    Exists,
-    DoesNotExist,
-    Gt,
-    Lt,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -135,15 +126,49 @@ impl Constraints {
     }
 
     pub(crate) fn depends_on_other_pods(&self) -> bool {
-        let is_required = |rules: &Value| !rules["requiredDuringSchedulingIgnoredDuringExecution"].is_null();
-        is_required(&self.affinity.pod_affinity)
-            || is_required(&self.affinity.pod_anti_affinity)
-            || !self.topology_spread_constraints.is_empty()
+        is_required(&self.affinity.pod_affinity) || self.repels_pods() || !self.topology_spread_constraints.is_empty()
+    }
+
+    pub(crate) fn repels_pods(&self) -> bool {
+        is_required(&self.affinity.pod_anti_affinity)
+    }
+
+    /// What can keep it off a node, and takes more than the Node to tell.
+    pub(crate) fn beyond_the_node(&self) -> Vec<&'static str> {
+        let has_volume = |kind: &str| self.volumes.iter().any(|volume| volume[kind].is_object());
+        let must_spread =
+            self.topology_spread_constraints.iter().any(|rule| rule["whenUnsatisfiable"] != "ScheduleAnyway");
+        let all = [
+            (is_required(&self.affinity.pod_affinity), "pod affinity"),
+            (self.repels_pods(), "pod anti-affinity"),
+            (must_spread, "topology spread constraints"),
+            (self.uses_host_ports, "host ports"),
+            (
+                has_volume("persistentVolumeClaim") || has_volume("ephemeral") || self.has_claim_templates,
+                "persistent volumes",
+            ),
+            (has_volume("hostPath"), "hostPath volumes"),
+            (!self.scheduling_gates.is_empty(), "scheduling gates"),
+            (self.sets_sysctls(), "sysctls"),
+        ];
+        all.into_iter().filter_map(|(applies, what)| applies.then_some(what)).collect()
+    }
+
+    pub(crate) fn scheduler(&self) -> &str {
+        self.scheduler_name.as_deref().unwrap_or("default-scheduler")
+    }
+
+    pub(crate) fn may_preempt(&self) -> bool {
+        self.preemption_policy.as_deref() != Some("Never")
     }
 
     pub(crate) fn sets_sysctls(&self) -> bool {
         self.security_context["sysctls"].as_array().is_some_and(|sysctls| !sysctls.is_empty())
     }
+}
+
+fn is_required(pod_affinity: &Value) -> bool {
+    !pod_affinity["requiredDuringSchedulingIgnoredDuringExecution"].is_null()
 }
 
 impl Toleration {
@@ -157,22 +182,6 @@ impl Toleration {
             "Gt" => order().is_some_and(Ordering::is_gt),
             "Lt" => order().is_some_and(Ordering::is_lt),
             _ => self.value == value,
-        }
-    }
-}
-
-impl Expression {
-    fn matches(&self, label: Option<&String>) -> bool {
-        let number = |text: Option<&String>| text?.parse::<i64>().ok();
-        let numbers = number(label).zip(number(self.values.first()));
-        let is_listed = label.is_some_and(|label| self.values.contains(label));
-        match self.operator {
-            Operator::In => is_listed,
-            Operator::NotIn => !is_listed,
-            Operator::Exists => label.is_some(),
-            Operator::DoesNotExist => label.is_none(),
-            Operator::Gt => numbers.is_some_and(|(label, bound)| label > bound),
-            Operator::Lt => numbers.is_some_and(|(label, bound)| label < bound),
         }
     }
 }

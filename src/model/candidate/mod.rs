@@ -9,7 +9,7 @@ pub(crate) use constraints::Constraints;
 pub(crate) use traits::Traits;
 
 use crate::base::units::ResourceList;
-use crate::model::cluster::{PodSpec, Qos};
+use crate::model::cluster::{Pod, PodSpec, Qos};
 use crate::model::rules::{Gate, Rules, Version};
 
 /// With a DeviceClass's name after it, this asks for one of its devices.
@@ -35,6 +35,13 @@ pub(crate) struct ControlPlane {
 }
 
 impl Candidate {
+    /// Of a slim pod, which has no constraints.
+    pub(crate) fn copy_of(pod: &Pod) -> Self {
+        // The API server has settled the class, so it no longer matters whether `spec.resources` is empty or absent.
+        let traits = Traits { stored_class: Some(pod.qos()), has_resources_field: true, ..Traits::default() };
+        Self { spec: PodSpec { node_name: String::new(), ..pod.spec.clone() }, traits, ..Self::default() }
+    }
+
     /// The kubelet evicts other pods rather than refuse a critical one for lack of room.
     ///
     /// `IsCriticalPod` in `pkg/kubelet/types/pod_update.go`, 1.32 to 1.36.

@@ -5,6 +5,7 @@ mod node;
 mod pod;
 mod requests;
 mod resize;
+mod selector;
 mod stats;
 
 pub(crate) use meta::{Metadata, OwnerReference};
@@ -13,4 +14,5 @@ pub(crate) use pod::{
     Applied, Container, ContainerStatus, MANAGERS_REASONS, Phase, Pod, PodSpec, PodStatus, Requirements, ResourceClaim,
 };
 pub(crate) use requests::{Qos, raise};
+pub(crate) use selector::{Expression, Selector};
 pub(crate) use stats::{Metrics, Stats, Summary};

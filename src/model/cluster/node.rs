@@ -14,6 +14,14 @@ pub(crate) struct Node {
     pub status: NodeStatus,
 }
 
+impl Node {
+    /// With no cordon, taint or pressure.
+    pub(crate) fn untroubled(&self) -> Self {
+        let status = NodeStatus { conditions: Vec::new(), ..self.status.clone() };
+        Self { metadata: self.metadata.clone(), spec: NodeSpec::default(), status }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct NodeSpec {

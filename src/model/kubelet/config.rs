@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::base::input::is_default;
-use crate::base::units::{CpuSet, NodeId, ResourceList};
+use crate::base::units::{CPU, CpuSet, MEMORY, NodeId, Quantity, ResourceList};
+
+const DEFAULT_EVICTION_THRESHOLD: u64 = 100 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -81,6 +83,37 @@ impl Scope {
 }
 
 impl KubeletConfig {
+    pub(crate) fn pins_cpus(&self) -> bool {
+        self.cpu_manager_policy.as_deref() == Some("static")
+    }
+
+    pub(crate) fn pins_memory(&self) -> bool {
+        self.memory_manager_policy.as_deref() == Some("Static")
+    }
+
+    /// What it keeps from pods of a node's CPU or memory, by the key that says so.
+    ///
+    /// `GetNodeAllocatableReservation` in `pkg/kubelet/cm/node_container_manager_linux.go`, 1.32 to 1.36.
+    pub(crate) fn withheld(&self, resource: &str, capacity: Quantity) -> Vec<(&'static str, Quantity)> {
+        if resource == CPU && !self.reserved_system_cpus.is_empty() {
+            return vec![("reservedSystemCPUs", Quantity::whole(self.reserved_system_cpus.len() as u64))];
+        }
+        let lists = [("kubeReserved", &self.kube_reserved), ("systemReserved", &self.system_reserved)];
+        let reserved = lists.into_iter().map(|(key, list)| (key, list.get(resource).copied().unwrap_or_default()));
+        reserved.chain((resource == MEMORY).then(|| ("evictionHard", self.eviction_threshold(capacity)))).collect()
+    }
+
+    /// The `memory.available` below which the kubelet evicts. Setting any signal switches the others' defaults off.
+    fn eviction_threshold(&self, capacity: Quantity) -> Quantity {
+        let Some(threshold) = self.eviction_hard.get("memory.available") else {
+            return Quantity::whole(if self.eviction_hard.is_empty() { DEFAULT_EVICTION_THRESHOLD } else { 0 });
+        };
+        let Some(percent) = threshold.strip_suffix('%') else { return threshold.parse().unwrap_or_default() };
+        // 100% is how a signal is switched off. The kubelet's share is a float32, and to match it to the byte so is ours.
+        let percent = percent.parse::<f32>().ok().filter(|percent| (0.0..100.0).contains(percent));
+        Quantity::whole(percent.map_or(0, |percent| (capacity.value() as f64 * f64::from(percent / 100.0)) as u64))
+    }
+
     /// The most NUMA nodes on which the topology manager agrees to start.
     pub(crate) fn max_numa_nodes(&self) -> u32 {
         self.topology_manager_policy_options

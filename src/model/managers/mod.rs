@@ -35,6 +35,9 @@ pub(crate) struct ManagerState {
     /// `None` with the CPU manager off.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cpu: Option<CpuState>,
+    /// With the CPU manager off, what it would find. It has no sets of allocatable and free CPUs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub layout: Option<CpuState>,
     /// `None` with the memory manager off.
     #[serde(default, skip_serializing_if = "is_default")]
     pub memory: Option<MemoryState>,

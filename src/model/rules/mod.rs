@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::input::is_default;
 use crate::model::cluster::{PodSpec, Qos};
-use crate::model::kubelet::{Scope, TopologyPolicy};
+use crate::model::kubelet::{KubeletConfig, Scope, TopologyPolicy};
 
 pub(crate) const PREFER_CLOSEST: &str = "prefer-closest-numa-nodes";
-const TOPOLOGY_OPTIONS: [&str; 2] = [PREFER_CLOSEST, "max-allowable-numa-nodes"];
+pub(crate) const MAX_NUMA_NODES: &str = "max-allowable-numa-nodes";
+const TOPOLOGY_OPTIONS: [&str; 2] = [PREFER_CLOSEST, MAX_NUMA_NODES];
 
 /// The options of `pkg/kubelet/cm/cpumanager/policy_options.go`, 1.32 to 1.36.
 pub(crate) mod cpu_option {
@@ -21,8 +22,8 @@ pub(crate) mod cpu_option {
     pub(crate) const BY_CACHE: &str = "prefer-align-cpus-by-uncorecache";
     pub(crate) const ACROSS_CORES: &str = "distribute-cpus-across-cores";
     pub(crate) const ACROSS_NUMA: &str = "distribute-cpus-across-numa";
-    pub(super) const ALL: [&str; 6] =
-        [FULL_CORES, BY_SOCKET, BY_CACHE, ACROSS_CORES, ACROSS_NUMA, "strict-cpu-reservation"];
+    pub(crate) const STRICT_RESERVATION: &str = "strict-cpu-reservation";
+    pub(super) const ALL: [&str; 6] = [FULL_CORES, BY_SOCKET, BY_CACHE, ACROSS_CORES, ACROSS_NUMA, STRICT_RESERVATION];
 }
 
 /// A manager's policy options.
@@ -51,6 +52,18 @@ pub(crate) struct Rules {
 impl Rules {
     /// A kubelet of unknown version is taken for this one. Admission gives no verdict that rests on the guess.
     const ASSUMED: Version = Version(34);
+
+    /// As far as the configuration tells.
+    pub(crate) fn of(config: &KubeletConfig) -> Self {
+        Self {
+            policy: Some(config.topology_manager_policy),
+            scope: Some(config.topology_manager_scope),
+            topology_options: config.topology_manager_policy_options.clone(),
+            cpu_options: config.cpu_manager_policy_options.clone(),
+            gates: Gates::among(&config.feature_gates),
+            ..Self::default()
+        }
+    }
 
     fn followed(&self) -> Version {
         self.version.unwrap_or(Self::ASSUMED).clamp(Version::OLDEST, Version::NEWEST)
@@ -98,12 +111,20 @@ impl Rules {
 }
 
 /// As Go's `strconv.ParseBool` reads it.
+pub(crate) fn parse_bool(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+        _ => None,
+    }
+}
+
 fn is_set(options: &Options, name: &str) -> bool {
-    options.get(name).is_some_and(|value| matches!(value.as_str(), "1" | "t" | "T" | "true" | "True" | "TRUE"))
+    options.get(name).is_some_and(|value| parse_bool(value) == Some(true))
 }
 
 fn unmodelled<'a>(options: &'a Options, modelled: &[&str]) -> Option<&'a str> {
-    let is_off = |value: &str| matches!(value, "0" | "f" | "F" | "false" | "False" | "FALSE");
+    let is_off = |value: &str| parse_bool(value) == Some(false);
     options.iter().find(|(name, value)| !modelled.contains(&name.as_str()) && !is_off(value)).map(|(name, _)| &**name)
 }
 

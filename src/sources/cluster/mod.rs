@@ -2,6 +2,7 @@
 
 mod api;
 mod capacity;
+mod capture;
 mod changes;
 mod connection;
 mod control_plane;
@@ -20,10 +21,14 @@ mod protobuf_items;
 mod proxy;
 pub(crate) mod stats;
 mod stream;
+mod template;
 mod watch;
 
 pub(crate) use api::{Api, escape};
 pub(crate) use capacity::set_capacity;
+#[cfg(test)]
+pub(crate) use capture::PodReader;
+pub(crate) use capture::capture;
 pub(crate) use connection::prefer_cheap_handshakes;
 pub(crate) use control_plane::control_plane;
 pub(crate) use error::ApiError;

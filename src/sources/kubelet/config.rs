@@ -45,6 +45,16 @@ pub(super) fn in_order(paths: &KubeletPaths) -> Result<Vec<PathBuf>, InputError>
     Ok(files)
 }
 
+/// One file that must be there, with no drop-ins.
+pub(crate) fn read_config_file(path: &Path) -> Result<KubeletConfig, InputError> {
+    let mut keys = files::read_go_config(path)?;
+    if keys["kind"].is_null() {
+        return Err(InputError::malformed(path, "it lacks `kind: KubeletConfiguration`; give the whole file"));
+    }
+    default_eviction(&mut keys);
+    from_keys(path, keys)
+}
+
 /// The kubelet fills in its default thresholds as it loads the main file, before any drop-in (`loadConfigFile`).
 fn default_eviction(keys: &mut Value) {
     if keys[EVICTION_HARD].is_null() || keys["mergeDefaultEvictionSettings"] == true {

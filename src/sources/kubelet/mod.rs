@@ -18,7 +18,7 @@ mod wire;
 pub(crate) use checkpoint_files::{CheckpointFiles, Stamp};
 pub use client::KubeletClient;
 pub(crate) use client::Replies;
-pub(crate) use config::read_config;
+pub(crate) use config::{read_config, read_config_file};
 pub(crate) use configz::{Configz, ConfigzError};
 pub(crate) use locator::{ConfigLocator, ConfigzUse};
 pub(crate) use paths::KubeletPaths;

@@ -125,6 +125,7 @@ fn built_in(object: &Field, kind: &str) -> Result<Vec<Result<Made, Fault>>, Faul
     pod::check_indentation(&template)?;
     let mut made = from_template(&template, replicas(&holder)?)?;
     made.pod.constraints.is_daemon = kind == "DaemonSet";
+    made.pod.constraints.has_claim_templates = holder.get("volumeClaimTemplates").children().next().is_some();
     Ok(vec![Ok(made)])
 }
 

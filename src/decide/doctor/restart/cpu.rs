@@ -50,7 +50,7 @@ pub(super) fn obstacles(
 }
 
 /// Given only an amount, the kubelet takes the lowest cores. `None` if that runs past the first zone.
-pub(super) fn reserved(config: &KubeletConfig, machine: &Machine) -> Option<CpuSet> {
+pub(crate) fn reserved(config: &KubeletConfig, machine: &Machine) -> Option<CpuSet> {
     if !config.reserved_system_cpus.is_empty() {
         return Some(config.reserved_system_cpus.clone());
     }

@@ -3,15 +3,20 @@
 
 mod cpu;
 mod memory;
+mod options;
 mod settings;
 #[cfg(test)]
 mod tests;
+
+pub(crate) use cpu::reserved as reserved_cpus;
+pub(crate) use settings::online;
 
 use super::{Finding, Status};
 use crate::base::text::some_of;
 use crate::model::kubelet::KubeletConfig;
 use crate::model::machine::Machine;
 use crate::model::next_start::{CPU_STATE, MEMORY_STATE, NextStart};
+use crate::model::rules::Version;
 
 const CHECK: &str = "restart";
 
@@ -45,11 +50,26 @@ pub(crate) fn diagnose(next: &NextStart, machine: &Machine, running: Option<&Kub
         findings.extend(finding(file, obstacles.unwrap_or_default(), fix));
     }
     let fix = "Correct the configuration before the kubelet restarts".to_owned();
-    findings.extend(finding("its configuration", settings::obstacles(machine, untried, running), fix));
+    findings.extend(finding("its configuration", settings::obstacles(machine, untried, running, None), fix));
     if findings.is_empty() && (next.cpu.is_some() || next.memory.is_some()) {
         findings.push(Finding::ok(CHECK, "the checkpoints match the machine, so the kubelet can start on them"));
     }
     findings
+}
+
+/// What a kubelet of this version would refuse of `next`: by checkpoint, and under `None`, its configuration.
+pub(crate) fn refusals(
+    next: &NextStart,
+    machine: &Machine,
+    version: Option<Version>,
+) -> Vec<(Option<&'static str>, Vec<String>)> {
+    let (untried, settled) = (next.untried_config.as_ref(), !next.is_changing);
+    let cpu = next.cpu.iter().flat_map(|state| cpu::obstacles(state, machine, untried, None, settled));
+    let memory = next.memory.iter().flat_map(|state| memory::obstacles(state, machine, untried, settled));
+    let of_file = settings::obstacles(machine, untried, None, version);
+    let all = [(Some(CPU_STATE), cpu.collect()), (Some(MEMORY_STATE), memory.collect()), (None, of_file)];
+    let worded = all.map(|(file, found)| (file, Vec::from_iter(found.into_iter().map(|obstacle| obstacle.what))));
+    worded.into_iter().filter(|(_, reasons)| !reasons.is_empty()).collect()
 }
 
 fn finding(culprit: &str, obstacles: Vec<Obstacle>, fix: String) -> Option<Finding> {

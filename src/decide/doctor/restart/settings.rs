@@ -2,12 +2,13 @@
 //!
 //! `getReservedCPUs` in `cmd/kubelet/app/server.go`, and each manager's `NewManager`, 1.32 to 1.36.
 
-use super::{Obstacle, cpu};
+use super::{Obstacle, cpu, options};
 use crate::base::units::{CpuSet, MEMORY, Quantity};
 use crate::model::kubelet::{KubeletConfig, TopologyPolicy};
 use crate::model::machine::Machine;
+use crate::model::rules::Version;
 
-pub(super) fn online(machine: &Machine) -> CpuSet {
+pub(crate) fn online(machine: &Machine) -> CpuSet {
     machine.nodes.values().flat_map(|node| node.cpus.iter()).collect()
 }
 
@@ -15,9 +16,10 @@ pub(super) fn obstacles(
     machine: &Machine,
     untried: Option<&KubeletConfig>,
     running: Option<&KubeletConfig>,
+    version: Option<Version>,
 ) -> Vec<Obstacle> {
     let Some(config) = untried.or(running) else { return Vec::new() };
-    let pins_memory = config.memory_manager_policy.as_deref() == Some("Static");
+    let pins_memory = config.pins_memory();
     let mut found = Vec::new();
     let offline = &config.reserved_system_cpus - &online(machine);
     if !offline.is_empty() {
@@ -32,27 +34,27 @@ pub(super) fn obstacles(
         found.push(Obstacle::sure(format!("the machine has {zones} zones and max-allowable-numa-nodes is {most}")));
     }
     if untried.is_some() {
-        if config.cpu_manager_policy.as_deref() == Some("static")
-            && cpu::reserved(config, machine) == Some(CpuSet::default())
-        {
+        if config.pins_cpus() && cpu::reserved(config, machine) == Some(CpuSet::default()) {
             found.push(Obstacle { what: "the static CPU policy needs reserved CPUs".into(), is_doubtful: true });
         }
-        found.extend(unequal_reservations(config).filter(|_| pins_memory));
+        let faults = options::faults(config, machine, version).into_iter();
+        found.extend(faults.map(|what| Obstacle { what, is_doubtful: config.cpu_manager_policy.is_none() }));
+        found.extend(unequal_reservations(config, machine).filter(|_| pins_memory));
     }
     found
 }
 
-/// `validateReservedMemory` in `pkg/kubelet/cm/memorymanager/memory_manager.go`. A threshold in percent is not judged.
-fn unequal_reservations(config: &KubeletConfig) -> Option<Obstacle> {
-    let threshold = config.eviction_hard.get("memory.available").map(|text| text.parse::<Quantity>());
-    let threshold = threshold.transpose().ok()?.unwrap_or_default();
-    let sum =
-        |amounts: &mut dyn Iterator<Item = &Quantity>| amounts.fold(0u64, |sum, each| sum.saturating_add(each.value()));
+/// `validateReservedMemory` in `pkg/kubelet/cm/memorymanager/memory_manager.go`.
+fn unequal_reservations(config: &KubeletConfig, machine: &Machine) -> Option<Obstacle> {
+    let capacity = machine.nodes.values().map(|node| node.memory.map(Quantity::whole)).sum::<Option<Quantity>>()?;
+    let needed = config.withheld(MEMORY, capacity).into_iter().map(|(_, amount)| amount).sum::<Quantity>().value();
+    let reserved =
+        config.reserved_memory.iter().filter_map(|each| each.limits.get(MEMORY).copied()).sum::<Quantity>().value();
     let held_back = [config.kube_reserved.get(MEMORY), config.system_reserved.get(MEMORY)];
-    let needed = sum(&mut held_back.into_iter().flatten().chain([&threshold]));
-    let reserved = sum(&mut config.reserved_memory.iter().filter_map(|each| each.limits.get(MEMORY)));
+    // A threshold in percent is of the machine's memory, which need not be the sum of its zones' to the byte.
+    let is_exact = !config.eviction_hard.get("memory.available").is_some_and(|threshold| threshold.ends_with('%'));
     let [is, must_be] = [reserved, needed].map(|bytes| Quantity::whole(bytes).binary());
-    (reserved != needed).then(|| Obstacle {
+    (reserved.abs_diff(needed) > if is_exact { 0 } else { needed / 50 }).then(|| Obstacle {
         what: format!("reservedMemory adds up to {is} and must equal the {must_be} of kubeReserved, systemReserved and evictionHard"),
         is_doubtful: config.reserved_memory.is_empty() || held_back == [None, None],
     })

@@ -1,0 +1,152 @@
+//! How many more nodes of one shape some workloads need.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::answer::{Plan, Step};
+use super::effort::{Doubt, Effort};
+use super::ground::{Ground, NoSuchNode, ShapeId, Site, SiteId};
+use super::packing::{Packed, Packer};
+use super::world::World;
+use super::{script, steering};
+use crate::decide::admission::{Budget, Kubelet, Stop};
+use crate::decide::ledger::Ledger;
+use crate::model::candidate::Candidate;
+use crate::model::cluster::{Node, Pod};
+use crate::model::snapshot::Snapshot;
+
+const HOSTNAME: &str = "kubernetes.io/hostname";
+const STEPS_TO_IMPROVE: u64 = 200_000;
+
+pub(crate) enum Like<'a> {
+    Node(&'a str),
+    Snapshot(&'a Snapshot),
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Purchase {
+    /// `None` if no number will do.
+    pub nodes: Option<usize>,
+    pub like: String,
+    #[serde(flatten)]
+    pub plan: Plan,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum NoPattern {
+    #[error(transparent)]
+    Missing(#[from] NoSuchNode),
+    #[error("{0} has no object that numawatch's agent wrote; give a snapshot of it")]
+    Inexact(String),
+    #[error("a new node would not admit the DaemonSet and static pods of {0}: {1}")]
+    Daemons(String, String),
+}
+
+pub(crate) fn nodes(mut ground: Ground, like: Like, effort: &Effort) -> Result<Purchase, NoPattern> {
+    let (like, node, kubelet) = pattern(&ground, like)?;
+    let (arriving, present) = (ground.arrivals(), ground.sites.len());
+    ground.sites.extend((1..=arriving.len()).map(|number| fresh_site(number, node.as_deref(), &kubelet)));
+    let (count, events, doubt) = match fewest(&ground, present, &arriving, effort) {
+        (count, Packed { world, left }, doubt) if left.is_empty() => (count, world.events, doubt),
+        (_, Packed { left, .. }, doubt) => {
+            let cause = |shape: ShapeId| why_not_there(&ground.sites[present].kubelet, &ground.shapes[shape].pod);
+            return Ok(Purchase { nodes: None, like, plan: Plan::none(&ground, &left, cause, doubt) });
+        }
+    };
+    ground.keep_first(present + count);
+    let added = ground.names(&Vec::from_iter(present..present + count));
+    let first = Vec::from_iter((count > 0).then_some(Step::Add { nodes: added }));
+    let acts = script::acts(&ground, &events).unwrap_or_default();
+    let steered = steering::steer(&ground, first, acts, &[], &|site| ground.sites[site].is_selected);
+    Ok(Purchase { nodes: Some(count), like, plan: Plan::of(&ground, steered, doubt) })
+}
+
+/// How many of the sites after the `present` ones it takes. There is one for each pod, so if all are too few, none will do.
+fn fewest<'a>(
+    ground: &'a Ground,
+    present: usize,
+    pods: &[ShapeId],
+    effort: &Effort,
+) -> (usize, Packed<'a>, Option<Doubt>) {
+    let world = World::new(ground);
+    let with = |more: usize| move |site: SiteId| site < present + more && ground.sites[site].is_selected;
+    let pack = |more| Packer { open: &with(more), choice: usize::MAX }.pack(&world, pods, effort);
+    let prove =
+        |more, effort: &Effort| Packer { open: &with(more), choice: usize::MAX }.pack_or_prove(&world, pods, effort);
+    let (mut untried, mut enough) = (0, pods.len());
+    let (mut best, doubt) = prove(enough, effort);
+    if !best.left.is_empty() {
+        return (enough, best, doubt);
+    }
+    while untried < enough {
+        let middle = untried.midpoint(enough);
+        match pack(middle) {
+            packed if packed.left.is_empty() => (best, enough) = (packed, middle),
+            _ => untried = middle + 1,
+        }
+    }
+    let limited = effort.at_most(STEPS_TO_IMPROVE);
+    while enough > 0 {
+        match prove(enough - 1, &limited) {
+            (packed, _) if packed.left.is_empty() => (best, enough) = (packed, enough - 1),
+            (_, doubt) => return (enough, best, doubt),
+        }
+    }
+    (0, best, None)
+}
+
+/// Its name, its Node, and its kubelet with only the pods that every such node has.
+fn pattern(ground: &Ground, like: Like) -> Result<(String, Option<Arc<Node>>, Kubelet), NoPattern> {
+    let (name, node, kubelet, daemons): (_, _, _, Vec<Pod>) = match like {
+        Like::Node(name) => {
+            let site = &ground.sites[ground.site_named(name)?];
+            let daemons = site.pods.iter().filter(|pod| ground.pod(**pod).is_of_its_node());
+            let kubelet =
+                Some(site.kubelet.clone()).filter(Kubelet::is_exact).ok_or(NoPattern::Inexact(name.into()))?;
+            (name.to_owned(), Some(site.node.clone()), kubelet, daemons.map(|pod| ground.whole_pod(*pod)).collect())
+        }
+        Like::Snapshot(snapshot) => {
+            let is_daemon = |pod: &&Arc<Pod>| {
+                !pod.is_finished()
+                    && (pod.is_mirror() || pod.metadata.owner_references.iter().any(|by| by.kind == "DaemonSet"))
+            };
+            let daemons = snapshot.pods.iter().flatten().filter(is_daemon).map(|pod| Pod::clone(pod));
+            let kubelet = Kubelet::observed(snapshot, &Ledger::of(snapshot));
+            (snapshot.node_name.clone(), snapshot.node.clone(), kubelet, daemons.collect())
+        }
+    };
+    let mut kubelet =
+        kubelet.emptied(kubelet.rules().clone()).with_node(node.as_deref().map(|node| Arc::new(node.untroubled())));
+    for daemon in daemons {
+        let verdict = kubelet.place(daemon.kubelet_uid(), &Candidate::copy_of(&daemon), &Budget::default());
+        verdict.into_result().map_err(|stop| NoPattern::Daemons(name.clone(), cause(stop)))?;
+        kubelet.start(daemon.kubelet_uid());
+    }
+    Ok((name, node, kubelet))
+}
+
+/// It has the pattern's labels, and those of its taints that are not about its condition.
+fn fresh_site(number: usize, pattern: Option<&Node>, kubelet: &Kubelet) -> Site {
+    let mut node = pattern.map(Node::untroubled).unwrap_or_default();
+    node.metadata.name = format!("(new {number})");
+    node.metadata.labels.insert(HOSTNAME.into(), node.metadata.name.clone());
+    let taints = pattern.iter().flat_map(|pattern| &pattern.spec.taints);
+    node.spec.taints.extend(taints.filter(|taint| !taint.key.starts_with("node.kubernetes.io/")).cloned());
+    let node = Arc::new(node);
+    let kubelet = kubelet.clone().with_node(pattern.map(|_| node.clone()));
+    Site { node, object: None, kubelet, unknown: None, is_selected: true, pods: Vec::new() }
+}
+
+fn why_not_there(kubelet: &Kubelet, pod: &Candidate) -> String {
+    let refusal = || kubelet.judge(pod, &Budget::default()).into_result().err().map(cause);
+    let why = crate::decide::admission::why_unschedulable(kubelet, pod).or_else(refusal);
+    format!("on a new node, {}", why.as_deref().unwrap_or("there is too little room"))
+}
+
+fn cause(stop: Stop) -> String {
+    match stop {
+        Stop::Refused(refusal) => refusal.cause.to_string(),
+        Stop::Unknown(why) => why.to_string(),
+    }
+}

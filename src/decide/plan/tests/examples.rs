@@ -1,0 +1,173 @@
+use super::rehearsal::rehearse;
+use super::*;
+
+fn moves(plan: &Plan) -> Vec<String> {
+    plan.moves.iter().map(|each| format!("{} {}>{}", each.pod.name, each.from, each.to)).collect()
+}
+
+fn actions(plan: &Plan) -> String {
+    let action = |step| serde_json::to_value(step).unwrap()["action"].as_str().unwrap().to_owned();
+    Vec::from_iter(plan.steps.iter().map(action)).join(" ")
+}
+
+/// Node `a` has 2 and 1 CPUs free, and `b` has 3.
+fn fragmented(first: Value) -> Town {
+    Town::default().node("a", &[4, 4]).running(0, first).running(1, pod("large", 3)).node("b", &[3])
+}
+
+#[test]
+fn what_fits_needs_no_move() {
+    let plan = fragmented(pod("small", 2)).room(&[wanted(&pod("new", 3), 1)]);
+    assert_eq!((plan.found, plan.proven, plan.moves.len(), actions(&plan).as_str()), (true, true, 0, "apply wait"));
+}
+
+#[test]
+fn the_smaller_pod_moves_while_its_node_is_closed() {
+    let plan = fragmented(pod("small", 2)).room(&[wanted(&pod("new", 4), 1)]);
+    assert_eq!((moves(&plan), plan.proven), (vec!["small a>b".into()], true));
+    assert_eq!(actions(&plan), "close evict wait open apply wait");
+    let cpus =
+        plan.zones.iter().filter(|zone| zone.resource == "cpu").map(|zone| (zone.before.unwrap(), zone.after.unwrap()));
+    assert_eq!(Vec::from_iter(cpus), [(2, 0), (1, 1), (3, 1)]);
+}
+
+#[test]
+fn pods_that_must_stay_do() {
+    let owned_by =
+        |kind: &str| json!({"metadata": {"ownerReferences": [{"kind": kind, "name": "x", "controller": true}]}});
+    let changes = [
+        owned_by("DaemonSet"),
+        owned_by("Job"),
+        json!({"metadata": {"ownerReferences": []}}),
+        json!({"metadata": {"annotations": {"kubernetes.io/config.mirror": "x"}}}),
+        json!({"spec": {"priority": 1}}),
+        json!({"spec": {"tolerations": [{"operator": "Exists"}]}}),
+    ];
+    let towns = changes.map(|change| fragmented(with(pod("small", 2), change)));
+    for town in towns.into_iter().chain([fragmented(pod("small", 2)).budget(&["small"], 0)]) {
+        let new = [wanted(&pod("new", 4), 1)];
+        assert_eq!(moves(&town.room(&new)), ["large a>b"], "{}", town.pods[0]);
+        let plan = town.clone().budget(&["large"], 0).room(&new);
+        assert_eq!((plan.found, plan.proven, plan.held.values().sum()), (false, true, 2), "{}", town.pods[0]);
+    }
+}
+
+#[test]
+fn a_moved_pod_must_match_its_new_node() {
+    let tainted = json!({"spec": {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}});
+    for change in [tainted, json!({"spec": {"unschedulable": true}}), json!({"status": {"allocatable": {"pods": 0}}})] {
+        assert!(!fragmented(pod("small", 2)).having(change).room(&[wanted(&pod("new", 4), 1)]).found);
+    }
+}
+
+#[test]
+fn a_pod_waits_for_the_new_one_to_take_its_zone() {
+    let town = Town::default().node("a", &[4, 4]).running(0, pod("one", 2)).running(1, pod("other", 2));
+    let new = [wanted(&pod("new", 4), 1)];
+    let plan = town.room(&new);
+    assert_eq!((moves(&plan), plan.proven), (vec!["one a>a".into()], true));
+    assert_eq!(actions(&plan), "close evict apply pass wait open wait");
+    rehearse(&town, &new, &plan);
+}
+
+#[test]
+fn a_pod_that_already_waits_does_not_get_the_room() {
+    let (mut town, new) = (fragmented(pod("small", 2)), [wanted(&pod("new", 4), 1)]);
+    town.pods.push(with(pod("queued", 4), json!({"status": {"phase": "Pending"}})));
+    let plan = town.room(&new);
+    assert!(actions(&plan).contains("pass"));
+    rehearse(&town, &new, &plan);
+}
+
+#[test]
+fn a_waiting_pod_is_kept_from_preempting() {
+    let lesser = with(pod("lesser", 4), json!({"spec": {"priority": -1}, "metadata": {"ownerReferences": []}}));
+    let town = Town::default().node("a", &[4, 4]).running(0, pod("one", 2)).running(1, pod("other", 2));
+    let plan = town.node("b", &[4]).running(0, lesser).room(&[wanted(&pod("new", 4), 1)]);
+    assert!(matches!(&plan.steps[0], Step::Close { nodes } if *nodes == ["a", "b"]), "{plan:#?}");
+}
+
+#[test]
+fn a_large_cluster_is_left_open_and_its_plan_is_proven() {
+    let full = |town: Town, node: usize| {
+        let pods = (0..6).map(|number| (number % 2, pod(&format!("p{node}-{number}"), 1)));
+        pods.fold(town.node(&format!("n{node}"), &[5, 5]), |town, (zone, pod)| town.running(zone, pod))
+    };
+    let (town, new) = ((0..20).fold(Town::default(), full), [wanted(&pod("new", 4), 1)]);
+    let plan = town.room(&new);
+    assert_eq!((plan.moves.len(), plan.proven), (2, true));
+    assert_eq!(actions(&plan), "close evict evict wait open apply wait");
+    assert!(matches!(&plan.steps[0], Step::Close { nodes } if nodes.len() == 1));
+    assert_eq!(actions(&town.drain("n3")), "cordon drain wait");
+    let hurried = room(&ground(&town.saved(), &new), &Effort::until(&|| false));
+    assert_eq!((hurried.found, hurried.why_unproven.as_deref()), (false, Some("the search ran out")));
+}
+
+#[test]
+fn a_node_that_cannot_be_judged_spoils_a_proof_and_is_closed() {
+    let mut cluster = fragmented(pod("small", 2)).node("unwatched", &[8]).saved();
+    cluster.objects.pop();
+    let plan = room(&ground(&cluster, &[wanted(&pod("new", 4), 1)]), &unhurried());
+    assert_eq!(plan.why_unproven.unwrap(), "unwatched could not be judged: it has no NodeResourceTopology object");
+    assert!(matches!(&plan.steps[0], Step::Close { nodes } if *nodes == ["a", "unwatched"]));
+}
+
+#[test]
+fn what_is_not_modelled_is_named_and_avoided() {
+    let claim = json!({"spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "secret"}}]}});
+    let town = fragmented(with(pod("small", 2), claim));
+    assert_eq!(moves(&town.room(&[wanted(&pod("new", 4), 1)])), ["large a>b"]);
+    let plan = town.node("c", &[2]).drain("a");
+    assert_eq!(
+        serde_json::to_value(&plan.unmodelled).unwrap(),
+        json!({"persistent volumes": ["ReplicaSet default/small"]})
+    );
+}
+
+#[test]
+fn a_pod_that_tolerates_the_cordon_is_kept_off_its_drained_node() {
+    let bold = json!({"spec": {"tolerations": [{"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}]}});
+    let town = Town::default().node("a", &[4]).running(0, with(pod("bold", 1), bold)).node("b", &[4]);
+    assert_eq!(actions(&town.drain("a")), "cordon close drain wait open");
+}
+
+#[test]
+fn a_new_node_has_the_daemons_of_its_pattern() {
+    let daemon = with(
+        pod("daemon", 1),
+        json!({"metadata": {"ownerReferences": [{"kind": "DaemonSet", "name": "x", "controller": true}]}}),
+    );
+    let town = Town::default().node("a", &[4, 4]).running(0, daemon).running(1, burstable("other", 4));
+    assert_eq!(town.purchase(&[wanted(&pod("new", 4), 3)], "a").nodes, Some(3));
+    assert_eq!(town.purchase(&[wanted(&pod("new", 5), 1)], "a").nodes, None);
+}
+
+fn under(town: &Town, change: Value) -> ConfigAnswer {
+    let keys =
+        json!({"topologyManagerPolicy": "single-numa-node", "cpuManagerPolicy": "static", "reservedSystemCPUs": "8"});
+    let memory = json!({"memoryManagerPolicy": "Static", "evictionHard": {"memory.available": "0"}});
+    config(&ground(&town.saved(), &[]), &parsed(with(with(keys, memory), change)), &unhurried())
+}
+
+#[test]
+fn a_configuration_is_held_against_the_checkpoints_and_each_order_of_return() {
+    let town = Town::default().node("a", &[4, 5]).running(0, pod("p", 3)).running(1, pod("q", 2));
+    let town = town.running(0, pod("r", 1)).running(1, pod("s", 2));
+    let gist = |answer: ConfigAnswer| {
+        let node = &answer.nodes[0];
+        (
+            answer.admitted,
+            node.refuses_file.len(),
+            Vec::from_iter(node.refuses_checkpoints.keys().copied()),
+            node.depends_on_order,
+        )
+    };
+    assert_eq!(gist(under(&town, json!({}))), (Some(true), 0, vec![], Some(true)));
+    assert_eq!(gist(under(&town, json!({"topologyManagerPolicy": "none"}))), (Some(true), 0, vec![], Some(false)));
+    assert_eq!(
+        gist(under(&town, json!({"reservedSystemCPUs": "0-1"}))),
+        (Some(false), 0, vec!["cpu_manager_state"], Some(true))
+    );
+    assert_eq!(gist(under(&town, json!({"memoryManagerPolicy": "None"}))).2, ["memory_manager_state"]);
+    assert_eq!(gist(under(&town, json!({"reservedSystemCPUs": "9"}))), (Some(false), 1, vec![], None));
+}
