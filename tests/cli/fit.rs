@@ -25,6 +25,19 @@ fn another_policy_changes_the_verdict_on_a_snapshot() {
 }
 
 #[test]
+fn workloads_of_one_input_compete() {
+    let scratch = Scratch::new();
+    let [first, second, third] =
+        [("first", 4), ("second", 3), ("third", 2)].map(|(name, cpus)| scratch.write(name, pod(name, cpus)));
+
+    assert_eq!([fit(&[&first, &third]).status, fit(&[&second]).status], [Some(0); 2]);
+    let all = fit(&[&first, &second, &third, "-o", "json"]);
+    let workloads = &serde_json::from_str::<Value>(&all.stdout).unwrap()["workloads"];
+    assert_eq!((all.status, [0, 1, 2].map(|at| workloads[at]["admitted"] == true)), (Some(1), [true, false, true]));
+    assert_eq!(workloads[1]["leftOut"], "Pod second is left out: it fits alone, but not after Pod first");
+}
+
+#[test]
 fn a_setting_that_takes_a_restart_of_the_kubelet_is_refused() {
     let scratch = Scratch::new();
     let small = scratch.write("small.json", pod("small", 1));

@@ -84,7 +84,7 @@ pub(super) async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
 
     let judge = |target: &Target, existing: Option<&Existing>| {
         let questions = workloads.iter().map(|workload| question(workload, args.replicas, existing));
-        anyhow::Ok(Answer::new(questions.collect::<Result<Vec<_>, _>>()?, target))
+        anyhow::Ok(Answer::new(&questions.collect::<Result<Vec<_>, _>>()?, target))
     };
     let mut answer = judge(&target, existing.as_ref())?;
     if let Some(existing) = existing.as_mut().filter(|_| args.replicas.is_none())
@@ -98,11 +98,7 @@ pub(super) async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     unjudged.iter().for_each(output::warn);
     let answer = answer.besides(unjudged.iter().map(ToString::to_string).collect());
     args.output.output.emit(&answer, || page::render(&answer, &target, Terminal::detect()))?;
-    Ok(match answer.verdict.admitted {
-        Some(true) => ExitCode::SUCCESS,
-        Some(false) => ExitCode::FAILURE,
-        None => ExitCode::from(super::FAILURE),
-    })
+    Ok(super::exit_code(answer.verdict.admitted))
 }
 
 impl Args {
@@ -135,5 +131,5 @@ pub(super) async fn on_the_cluster(source: &SourceArgs, pod: &Value) -> anyhow::
     let (copy, _) = existing::read(pod)?;
     let place = Place::Cluster(source.cluster.connect().await?);
     let target = target::read(source, &place, &Selection::All, None).await?;
-    Answer::new([question(&copy, None, None)?], &target).workloads.pop().context("there is no answer")
+    Answer::new(&[question(&copy, None, None)?], &target).workloads.pop().context("there is no answer")
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::base::{text, units};
-use crate::cli::table::{Cell, Table, Terminal};
+use crate::cli::table::{Cell, Table, Terminal, line};
 use crate::decide::admission::Kubelet;
 use crate::decide::fit::{Answer, NodeAnswer, Replica, Target, Verdict, WorkloadAnswer};
 
@@ -25,14 +25,12 @@ fn with_common_caveats_last(sections: &[String]) -> String {
     text::join(sections.iter().map(own).chain((!common.is_empty()).then(|| common.concat())), "\n")
 }
 
-fn line(label: &str, text: impl AsRef<str>) -> String {
-    format!("{:<13}{}\n", format!("{label}:"), text::printable(text.as_ref()))
-}
-
 fn heading(workload: &WorkloadAnswer) -> String {
     let when = workload.as_of.map_or("for a new copy, now".to_owned(), |_| "its node as it was then".to_owned());
     let status = workload.status.as_ref().map(|status| line("Status", format!("{status}; what follows is {when}")));
-    line("Workload", format!("{} {}", workload.kind, workload.name)) + &status.unwrap_or_default()
+    let left_out = workload.left_out.as_ref().map(|why| line("Together", why));
+    let lines = [Some(line("Workload", format!("{} {}", workload.kind, workload.name))), status, left_out];
+    lines.into_iter().flatten().collect()
 }
 
 fn on_one_node(workload: &WorkloadAnswer, state: &Kubelet, node: &NodeAnswer, terminal: Terminal) -> String {

@@ -1,5 +1,7 @@
 //! Whether workloads fit a node or a cluster, as `fit`'s JSON output has it.
 
+mod together;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -15,7 +17,10 @@ use crate::model::locality::Locality;
 
 /// Not one of the kubelet's reasons: the scheduler would not send the pod to this node.
 const UNSCHEDULABLE: &str = "Unschedulable";
+/// Once this many replicas have a place, and all that are wanted, each further node is asked about one only.
+const MOST_COUNTED: usize = 1000;
 
+#[derive(Clone)]
 pub(crate) enum Target {
     Node(Subject),
     /// By name. A node without an NRT object has no state.
@@ -31,6 +36,7 @@ impl Target {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Subject {
     pub kubelet: Kubelet,
     pub doubt: Option<Doubt>,
@@ -82,6 +88,7 @@ pub(crate) struct Answer {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct WorkloadAnswer {
     pub kind: String,
     pub name: String,
@@ -89,10 +96,13 @@ pub(crate) struct WorkloadAnswer {
     #[serde(skip_serializing_if = "is_default")]
     pub status: Option<String>,
     /// Set if the verdict is on the node as it was when the kubelet rejected the pod.
-    #[serde(rename = "asOf", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub as_of: Option<Timestamp>,
     #[serde(flatten)]
     pub verdict: Verdict,
+    /// Set if it would fit, but for the workloads before it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub left_out: Option<String>,
     pub wanted: usize,
     pub fit: usize,
     pub nodes: Vec<NodeAnswer>,
@@ -140,9 +150,9 @@ impl Verdict {
 }
 
 impl Answer {
-    /// Each workload is judged by itself, on the present state. All must be admitted.
-    pub fn new<'a>(questions: impl IntoIterator<Item = Question<'a>>, target: &Target) -> Self {
-        let workloads: Vec<_> = questions.into_iter().map(|question| WorkloadAnswer::new(question, target)).collect();
+    /// All must be admitted, together.
+    pub fn new(questions: &[Question], target: &Target) -> Self {
+        let workloads = together::answers(questions, target);
         let first =
             |admitted| workloads.iter().map(|workload| &workload.verdict).find(|verdict| verdict.admitted == admitted);
         let verdict = first(Some(false)).or(first(None)).cloned().unwrap_or_else(Verdict::admitted);
@@ -157,7 +167,7 @@ impl Answer {
 }
 
 impl WorkloadAnswer {
-    fn new(Question { kind, name, pod, assumed, wanted, status }: Question<'_>, target: &Target) -> Self {
+    fn new(&Question { kind, name, pod, assumed, wanted, ref status }: &Question, target: &Target) -> Self {
         let (mut nodes, verdict) = match target {
             Target::Node(node) => {
                 let answer = NodeAnswer::in_detail(node, pod, wanted);
@@ -165,8 +175,16 @@ impl WorkloadAnswer {
                 (vec![answer], verdict)
             }
             Target::Cluster(states) => {
-                let row =
-                    |(name, state): (&String, &Option<Subject>)| NodeAnswer::as_row(name, state.as_ref(), pod, wanted);
+                let mut counted = 0;
+                let row = |(name, state): (&String, &Option<Subject>)| {
+                    let asked = if counted < wanted.max(MOST_COUNTED) { wanted } else { 1 };
+                    let mut row = NodeAnswer::as_row(name, state.as_ref(), pod, asked);
+                    if row.verdict.admitted == Some(true) && asked < wanted {
+                        row.verdict = Verdict::unknown("no more were tried here, as enough fit elsewhere".into());
+                    }
+                    counted += row.replicas.len();
+                    row
+                };
                 let rows: Vec<_> = states.iter().map(row).collect();
                 let verdict = cluster_verdict(&rows, states, wanted);
                 (rows, verdict)
@@ -174,7 +192,17 @@ impl WorkloadAnswer {
         };
         nodes.iter_mut().for_each(|node| node.unchecked.extend_from_slice(assumed));
         let fit = replicas_on(&nodes).min(wanted);
-        Self { kind: kind.into(), name: name.into(), status, as_of: None, verdict, wanted, fit, nodes }
+        Self {
+            kind: kind.into(),
+            name: name.into(),
+            status: status.clone(),
+            as_of: None,
+            verdict,
+            left_out: None,
+            wanted,
+            fit,
+            nodes,
+        }
     }
 }
 
