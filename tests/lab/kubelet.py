@@ -86,7 +86,7 @@ class Kubelet(Node):
     def restart(self, config: Json | None = None) -> None:
         """Keeps the pods and checkpoints. `config` changes fields of the present configuration."""
         self.process.stop()
-        self._write_config(overridden(self.config, config))
+        self.write_config(overridden(self.config, config))
         self.start()
 
     def reset(self, machine: Machine | None = None, config: Json | None = None) -> None:
@@ -234,11 +234,11 @@ class Kubelet(Node):
 
     def _prepare(self, config: Json | None) -> None:
         self.static_pods.mkdir()
-        self._write_config(overridden(numa_config(self.machine) | self._lab_config(), config))
+        self.write_config(overridden(numa_config(self.machine) | self._lab_config(), config))
         for resource in {device.resource for device in self.machine.devices}:
             self.add_devices([d for d in self.machine.devices if d.resource == resource])
 
-    def _write_config(self, config: Json) -> None:
+    def write_config(self, config: Json) -> None:
         # Without pod cgroups, resizing a running container crashes the kubelet. A pod that is
         # forced out looks resized until the first gate is locked, and under the second one so
         # does any with pod-level resources.
