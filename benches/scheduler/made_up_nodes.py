@@ -57,11 +57,11 @@ class MadeUpNode:
             self.hold(api.create(pod), rng)
         self.version = api.post(NRTS, self.object())["metadata"]["resourceVersion"]
 
-    def hold(self, pod: Json, rng: Random) -> None:
-        """In any zone that has the CPUs, or else in what there is of the emptiest."""
+    def hold(self, pod: Json, rng: Random, zone: Zone | None = None) -> None:
+        """By default in any zone that has the CPUs, or else in what there is of the emptiest."""
         limits = pod["spec"]["containers"][0]["resources"]["limits"]
         cpus, size = quantity(limits["cpu"]), quantity(limits["memory"])
-        roomy = [zone for zone in self.zones if len(zone.free) >= cpus]
+        roomy = [zone] if zone else [zone for zone in self.zones if len(zone.free) >= cpus]
         zone = rng.choice(roomy) if roomy else max(self.zones, key=lambda zone: len(zone.free))
         taken, zone.free = zone.free[:cpus], zone.free[cpus:]
         size = min(size, self.zone_bytes - zone.held_bytes)
