@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable
 from statistics import median
 
-from lab import Agent, Json
+from lab import Json
+from lab.agent_pod import AgentPod
 from lab.measure import Bounds, Stored, installed_cluster, print_table, sleep_until, spread
 from scripted_node import ScriptedNode
 
@@ -19,7 +20,7 @@ def run(effort: float) -> Bounds:
         node.fill(10)
         pods = [node.create() for _ in range(CHANGES)]
         stored = Stored(node)
-        agent = stack.enter_context(Agent(node))
+        agent = stack.enter_context(AgentPod(node))
         agent.wait_for_nrt()
         changes: list[Callable[[Json], None]] = [node.admit, node.release]
         for change in changes * max(1, round(BURSTS * effort / 2)):

@@ -5,7 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
-from lab import KIB, Agent, Cluster, Kubelet, Node, Process, free_port, numawatch_binary
+from lab import KIB, Cluster, Kubelet, Node, Process, free_port, numawatch_binary
+from lab.agent_pod import AgentPod
 from lab.cluster import Request
 
 
@@ -39,11 +40,8 @@ class Numawatch(Contender):
         super().__init__(numawatch_binary())
 
     def start(self, node: Node) -> Process:
-        process = node.cleanup.enter_context(Agent(node)).process
-        process.kill()
-        process.command[0] = _unpack(self.binary, node.root / "numawatch")
-        process.start()
-        return process
+        binary = _unpack(self.binary, node.root / "numawatch")
+        return node.cleanup.enter_context(AgentPod(node, binary)).process
 
     def requests(self, node: Node) -> list[Request]:
         return [request for request in node.cluster.requests() if request.node == node.name]

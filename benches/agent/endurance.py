@@ -2,7 +2,8 @@
 
 from collections import deque
 
-from lab import Agent, wait_equal
+from lab import wait_equal
+from lab.agent_pod import AgentPod
 from lab.measure import Bounds, Held, installed_cluster, memory_mib, print_table, progress
 from scripted_node import ScriptedNode
 
@@ -21,7 +22,7 @@ def run(effort: float) -> Bounds:
         node.fill(10)
         passing = deque(node.invent() for _ in range(100))
         node.admit(*passing)
-        agent = stack.enter_context(Agent(node))
+        agent = stack.enter_context(AgentPod(node))
         agent.wait_for_nrt()
         for sample in range(1, SAMPLES + 1):
             for number in range(pods_per_sample):

@@ -17,7 +17,7 @@ TLS_HANDSHAKE = b"\x16"
 
 
 class Proxy(socketserver.BaseRequestHandler):
-    """Takes CONNECT, with or without TLS, or SOCKS5 with a password, and relays to the lab's API server."""
+    """Takes CONNECT, with or without TLS, or SOCKS5, and relays to the lab's API server."""
 
     def handle(self):
         if self.request.recv(1, socket.MSG_PEEK) == TLS_HANDSHAKE:

@@ -68,6 +68,7 @@ class Agent(Daemon):
         token: str | None = None,
         env: dict[str, str] | None = None,
         wrapper: Sequence[str | Path] = (),
+        start: bool = True,
     ) -> None:
         super().__init__(node)
         self.port = free_port()
@@ -80,4 +81,5 @@ class Agent(Daemon):
         command = [*wrapper, numawatch_binary(), "agent", *flags, *args]
         self.process = Process(self.dir / "agent.log", command, env)
         self.cleanup.callback(self.process.kill)
-        self.process.start()
+        if start:
+            self.process.start()

@@ -11,6 +11,7 @@ from statistics import median
 from typing import NamedTuple
 
 from lab import GIB, NIC, NRTS, Cluster, Json, Node, Process, figures
+from lab.agent_pod import WithSidecar
 from lab.cluster import Request
 
 STARTED = time.monotonic()
@@ -75,14 +76,28 @@ def installed_cluster() -> Iterator[tuple[Cluster, ExitStack]]:
 
 def cpu_seconds(process: Process) -> float:
     """User and system time of all its threads, to the nanosecond: see clock_getcpuclockid(3)."""
-    return time.clock_gettime(~process.pid << 3 | 2)
+    own = time.clock_gettime(~process.pid << 3 | 2)
+    return own + (cpu_seconds(process.sidecar) if isinstance(process, WithSidecar) else 0)
 
 
 def memory_mib(process: Process, field: str) -> float:
-    """VmHWM is the peak of resident memory, VmRSS its present size, and RssAnon its heap."""
-    found = re.search(rf"{field}:\s*(\d+) kB", Path(f"/proc/{process.pid}/status").read_text())
+    """VmHWM is the peak of resident memory, VmRSS its present size, and RssAnon its heap.
+
+    A sidecar adds its own, less the pages of the program that the two share.
+    """
+    mib = _mib(process, "status", field)
+    if isinstance(process, WithSidecar):
+        mib += _mib(process.sidecar, "status", field)
+        if field != "RssAnon":
+            mib -= _mib(process.sidecar, "smaps_rollup", "Shared_Clean", "Shared_Dirty")
+    return mib
+
+
+def _mib(process: Process, file: str, *fields: str) -> float:
+    text = Path(f"/proc/{process.pid}/{file}").read_text()
+    found = re.findall(rf"^(?:{'|'.join(fields)}):\s*(\d+) kB", text, re.MULTILINE)
     assert found, f"{process.log_file.stem} has ended"
-    return int(found[1]) / 1024
+    return sum(map(int, found)) / 1024
 
 
 def writes(requests: Iterable[Request]) -> int:
