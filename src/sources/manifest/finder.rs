@@ -71,13 +71,18 @@ impl Finder<'_> {
         let metadata = &object.value["metadata"];
         let name = metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or_default();
         let has_several = pods.len() > 1;
+        let mut is_in_doubt = false;
         for made in pods {
             match made {
                 Ok(Made { part, pod, replicas, assumed }) => {
                     let name = if has_several { format!("{name} ({part})") } else { name.into() };
                     self.found.workloads.push(Workload { kind: kind.into(), name, pod, replicas, assumed });
                 }
-                Err(fault) => self.doubts.push(Doubt { kind: kind.into(), name: name.into(), fault }),
+                Err(_) if is_in_doubt => {}
+                Err(fault) => {
+                    is_in_doubt = true;
+                    self.doubts.push(Doubt { kind: kind.into(), name: name.into(), fault });
+                }
             }
         }
         Ok(())
