@@ -103,6 +103,25 @@ fn files_and_folders_are_named_as_in_kubectl() {
 }
 
 #[test]
+fn the_pods_of_kserve_knative_and_kubevirt_are_judged() {
+    // The node has one GPU free, and gives out only whole cores.
+    let gpus = ("nvidia.com/gpu: 3", "nvidia.com/gpu: 1", "TopologyAffinityError");
+    let odd_cpu = (", isolateEmulatorThread: true", "", "SMTAlignmentError");
+    for (file, (too_much, enough, reason)) in
+        [("inference-service", gpus), ("knative-service", gpus), ("virtual-machine", odd_cpu)]
+    {
+        let fit = |file: &str| numawatch(&["fit", file, "--from", TWO_SOCKETS]);
+        let file = format!("tests/data/custom-kinds/{file}.yaml");
+        let smaller = std::fs::read_to_string(in_repository(&file)).unwrap().replace(too_much, enough);
+
+        let refused = fit(&file);
+
+        assert_eq!((refused.status, refused.stdout.contains(reason)), (Some(1), true), "{}", refused.stdout);
+        fit(&Scratch::new().write("smaller.yaml", smaller)).text();
+    }
+}
+
+#[test]
 fn an_object_that_is_not_judged_leaves_no_yes() {
     let scratch = Scratch::new();
     let spec = json!({"image": "example.com/db:1", "replicas": 3, "resources": {"limits": {"cpu": 64}}});

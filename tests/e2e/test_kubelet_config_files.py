@@ -17,8 +17,9 @@ kubeReserved: {cpu: "1", <<: {cpu: 500m, memory: 1Mi}}
 topologyManagerScope: pod
 """
 DISK = "evictionHard: {nodefs.available: 1%}\n"
-# With no reserved memory, the thresholds are free to change.
-PLAIN = dict.fromkeys(["evictionHard", "memoryManagerPolicy", "reservedMemory"])
+MANAGERS = ["cpuManagerPolicy", "memoryManagerPolicy"]
+# Reserved memory would fix the thresholds, and reserved CPUs would rewrite kubeReserved.
+PLAIN = dict.fromkeys([*MANAGERS, "evictionHard", "reservedMemory", "reservedSystemCPUs"])
 
 
 def captured(kubelet, configz):
@@ -27,8 +28,7 @@ def captured(kubelet, configz):
     assert "cannot ask" not in done.stderr
     config = json.loads(done.stdout)["kubeletConfig"]
     threshold = config.pop("evictionHard").get("memory.available", "0")
-    config.pop("memoryManagerPolicy", None)
-    return config, threshold
+    return {key: value for key, value in config.items() if key not in MANAGERS}, threshold
 
 
 @pytest.mark.parametrize(
