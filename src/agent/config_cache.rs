@@ -92,7 +92,7 @@ impl ConfigCache {
         let is_from_configz = has_asked && located.configz_error.is_none();
         self.awaits_address = matches!(located.configz_error, Some(ConfigzError::NoAddress));
         self.has_failed = located.configz_error.is_some() && !self.awaits_address;
-        self.reload_at = (self.has_failed || located.config.is_none()).then(|| Instant::now() + self.backoff.next());
+        self.reload_at = (self.has_failed || !located.is_enough()).then(|| Instant::now() + self.backoff.next());
         // Files know nothing of the kubelet's flags, so they never replace its own last answer.
         if located.config.is_some() && !(self.is_from_configz && located.configz_error.is_some()) {
             (self.config, self.is_from_configz) = (located.config.map(Arc::new), is_from_configz);

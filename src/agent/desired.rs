@@ -35,11 +35,10 @@ impl Desired {
             zone.attributes.extend(extra.iter().filter(|(on, _)| Some(*on) == id).map(|(_, each)| each.clone()));
         }
         // Without these the scheduler stops filtering the node, so the last known ones beat none.
-        if object.attribute(names::POLICY).is_none() {
-            let known = stored.into_iter().flat_map(|stored| &stored.attributes);
-            object
-                .attributes
-                .extend(known.filter(|each| [names::POLICY, names::SCOPE].contains(&&*each.name)).cloned());
+        for name in [names::SCOPE, names::POLICY] {
+            let last_known =
+                stored.and_then(|stored| stored.attribute(name)).filter(|_| object.attribute(name).is_none());
+            object.attributes.extend(last_known.map(|value| Attribute::new(name, value)));
         }
         object.metadata.owner_references.extend(owner);
         object.metadata.annotations.insert(DIGEST.into(), digest(&object));

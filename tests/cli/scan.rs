@@ -4,7 +4,23 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::program::{TWO_SOCKETS, in_repository, numawatch};
+use crate::program::{Scratch, TWO_SOCKETS, attribute, in_repository, numawatch};
+
+#[test]
+fn with_no_configuration_each_flag_tells_only_of_itself() {
+    let node = Scratch::copy_of(TWO_SOCKETS);
+    node.write("config.yaml", "");
+    for (flag, expected) in [
+        ("--topology-manager-policy=restricted", [Some("restricted"), None]),
+        ("--topology-manager-scope=pod", [None, Some("pod")]),
+    ] {
+        let outcome = numawatch(&["scan", "--from", node.path(), "-o", "json", flag]);
+
+        assert!(outcome.stderr.contains("configuration was not found"), "{}", outcome.stderr);
+        let object = outcome.json();
+        assert_eq!(["topologyManagerPolicy", "topologyManagerScope"].map(|name| attribute(&object, name)), expected);
+    }
+}
 
 #[test]
 fn the_readme_shows_what_its_first_command_prints() {

@@ -156,8 +156,8 @@ impl NodeView {
         let whole = snapshot.node.as_deref().filter(|_| snapshot.pods.is_some()).map(|node| (node, &requested));
         let view = Self {
             name: snapshot.node_name.clone(),
-            policy: config.map(|config| config.topology_manager_policy.name().to_owned()),
-            scope: config.map(|config| config.topology_manager_scope.name().to_owned()),
+            policy: config.and_then(|config| Some(config.topology_manager_policy?.name().to_owned())),
+            scope: config.and_then(|config| Some(config.topology_manager_scope?.name().to_owned())),
             zones: zones.collect(),
             pods: Some(pods.filter(|pod| !pod.containers.is_empty()).collect()),
             dra_devices: dra::views(snapshot, ledger, namespace),

@@ -31,10 +31,11 @@ pub(crate) fn diagnose(snapshot: &Snapshot, ledger: &Ledger) -> Vec<Finding> {
         Manager::MEMORY
             .finding(config.and_then(|config| config.memory_manager_policy.as_deref()), snapshot.pins_memory()),
     ];
-    if let Some(config) = &snapshot.kubelet_config {
-        let (policy, scope) = (config.topology_manager_policy.name(), config.topology_manager_scope.name());
-        let fine = || Finding::ok("policy", format!("{policy}, with {scope} scope"));
-        findings.push(policy_finding(config.topology_manager_policy, ledger.zones.len()).unwrap_or_else(fine));
+    if let Some((policy, scope)) =
+        config.and_then(|config| config.topology_manager_policy.zip(config.topology_manager_scope))
+    {
+        let fine = || Finding::ok("policy", format!("{}, with {} scope", policy.name(), scope.name()));
+        findings.push(policy_finding(policy, ledger.zones.len()).unwrap_or_else(fine));
     }
     if !snapshot.lacks_a_checkpoint() {
         findings.push(Finding::ok("checkpoints", "the managers' checkpoints are readable"));
@@ -129,7 +130,7 @@ fn from_ledger(finding: &ledger::Discrepancy) -> Option<Finding> {
         // The check of the cluster connection says so.
         NoApiPods => return None,
         NoCheckpoints | DamagedCheckpoint(_) => (Status::Warning, "checkpoints"),
-        NoKubeletConfig => (Status::Problem, "policy"),
+        NoKubeletConfig | NoScope => (Status::Problem, "policy"),
         UnknownCpus(_) | UnknownMemory(_) | Shrunk { .. } | UnknownNode { .. } | TooManyZones(_) => {
             (Status::Warning, "machine")
         }

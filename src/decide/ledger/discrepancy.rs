@@ -25,6 +25,10 @@ pub(crate) enum Discrepancy {
         "the kubelet's configuration was not found, so its topology policy is unknown and the scheduler will not filter this node"
     )]
     NoKubeletConfig,
+    #[error(
+        "the kubelet's configuration was not found, so its topology scope is unknown and the scheduler will assume `container`"
+    )]
+    NoScope,
     #[error("the kubelet offers CPUs {0}, which are offline or on no NUMA node; they are left out")]
     UnknownCpus(CpuSet),
     #[error("the kubelet offers {resource} on NUMA node {node}, which this machine lacks; that part is left out")]
@@ -51,6 +55,7 @@ impl Discrepancy {
             Self::DamagedCheckpoint(_) => "The kubelet writes it anew with the next pod that it admits",
             Self::NoApiPods => "Pass --kubeconfig, with the right to list and watch pods",
             Self::NoKubeletConfig => "Pass --kubelet-config, or grant `get` on nodes/configz",
+            Self::NoScope => "Pass --topology-manager-scope or --kubelet-config, or grant `get` on nodes/configz",
             Self::UnknownCpus(_) => "Check --sysfs, and run `numawatch doctor` before the kubelet restarts",
             Self::UnknownNode { .. } => "Check --sysfs, and the topology that the device plugin reports",
             Self::UnknownMemory(_) => "Check --sysfs, or the snapshot",
@@ -75,7 +80,11 @@ pub(super) fn examine(
     let mut findings: BTreeSet<Discrepancy> = [
         snapshot.checkpoints.is_none().then_some(Discrepancy::NoCheckpoints),
         snapshot.pods.is_none().then_some(Discrepancy::NoApiPods),
-        snapshot.kubelet_config.is_none().then_some(Discrepancy::NoKubeletConfig),
+        match snapshot.kubelet_config.as_deref() {
+            Some(config) if config.has_policy_and_scope() => None,
+            Some(config) if config.topology_manager_policy.is_some() => Some(Discrepancy::NoScope),
+            _ => Some(Discrepancy::NoKubeletConfig),
+        },
         (!unknown_cpus.is_empty()).then_some(Discrepancy::UnknownCpus(unknown_cpus)),
         (zones.len() > MAX_ZONES).then_some(Discrepancy::TooManyZones(zones.len())),
         snapshot.rules().caveat().map(Discrepancy::UnknownKubelet),

@@ -113,7 +113,7 @@ pub(crate) fn render(snapshot: &Snapshot, ledger: &Ledger, options: &Options) ->
             && snapshot
                 .kubelet_config
                 .as_ref()
-                .is_some_and(|config| config.topology_manager_policy == TopologyPolicy::SingleNumaNode)
+                .is_some_and(|config| config.topology_manager_policy == Some(TopologyPolicy::SingleNumaNode))
         {
             add_placement(&mut object, snapshot, shown, &ranks);
         }
@@ -185,8 +185,8 @@ fn add_placement<'a>(
 fn kubelet_attributes(snapshot: &Snapshot) -> Vec<Attribute> {
     let mut attributes = Vec::new();
     if let Some(config) = &snapshot.kubelet_config {
-        attributes.push(Attribute::new(names::SCOPE, config.topology_manager_scope.name()));
-        attributes.push(Attribute::new(names::POLICY, config.topology_manager_policy.name()));
+        attributes.extend(config.topology_manager_scope.map(|scope| Attribute::new(names::SCOPE, scope.name())));
+        attributes.extend(config.topology_manager_policy.map(|policy| Attribute::new(names::POLICY, policy.name())));
         attributes.push(Attribute::new(names::MAX_NUMA_NODES, config.max_numa_nodes()));
         let options = [
             (names::POLICY_OPTIONS, &config.topology_manager_policy_options),

@@ -12,8 +12,11 @@ const DEFAULT_EVICTION_THRESHOLD: u64 = 100 << 20;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct KubeletConfig {
-    pub topology_manager_policy: TopologyPolicy,
-    pub topology_manager_scope: Scope,
+    /// `None` is not known: nothing was read of the kubelet, and our own flags gave only the scope. Likewise below.
+    #[serde(default = "known_default")]
+    pub topology_manager_policy: Option<TopologyPolicy>,
+    #[serde(default = "known_default")]
+    pub topology_manager_scope: Option<Scope>,
     #[serde(skip_serializing_if = "is_default")]
     pub topology_manager_policy_options: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "is_default")]
@@ -82,6 +85,11 @@ impl Scope {
     }
 }
 
+/// A key that a configuration leaves out has the kubelet's default.
+fn known_default<T: Default>() -> Option<T> {
+    Some(T::default())
+}
+
 impl KubeletConfig {
     pub(crate) fn pins_cpus(&self) -> bool {
         self.cpu_manager_policy.as_deref() == Some("static")
@@ -112,6 +120,10 @@ impl KubeletConfig {
         // 100% is how a signal is switched off. The kubelet's share is a float32, and to match it to the byte so is ours.
         let percent = percent.parse::<f32>().ok().filter(|percent| (0.0..100.0).contains(percent));
         Quantity::whole(percent.map_or(0, |percent| (capacity.value() as f64 * f64::from(percent / 100.0)) as u64))
+    }
+
+    pub(crate) fn has_policy_and_scope(&self) -> bool {
+        self.topology_manager_policy.is_some() && self.topology_manager_scope.is_some()
     }
 
     /// The most NUMA nodes on which the topology manager agrees to start.

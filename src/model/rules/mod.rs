@@ -56,8 +56,8 @@ impl Rules {
     /// As far as the configuration tells.
     pub(crate) fn of(config: &KubeletConfig) -> Self {
         Self {
-            policy: Some(config.topology_manager_policy),
-            scope: Some(config.topology_manager_scope),
+            policy: config.topology_manager_policy,
+            scope: config.topology_manager_scope,
             topology_options: config.topology_manager_policy_options.clone(),
             cpu_options: config.cpu_manager_policy_options.clone(),
             gates: Gates::among(&config.feature_gates),

@@ -118,7 +118,7 @@ mod tests {
         let config = read(&[("config.yaml", "kind: KubeletConfiguration\ntopologyManagerScope: ''")]).unwrap().unwrap();
         assert_eq!(
             (config.topology_manager_policy, config.topology_manager_scope),
-            (TopologyPolicy::None, Scope::Container)
+            (Some(TopologyPolicy::None), Some(Scope::Container))
         );
     }
 
@@ -133,7 +133,7 @@ mod tests {
         let config = config.unwrap().unwrap();
         assert_eq!(
             (config.topology_manager_policy, config.topology_manager_scope),
-            (TopologyPolicy::Restricted, Scope::Container)
+            (Some(TopologyPolicy::Restricted), Some(Scope::Container))
         );
         assert_eq!(config.cpu_manager_policy_options.len(), 2);
     }
@@ -141,7 +141,7 @@ mod tests {
     #[test]
     fn drop_ins_alone_are_a_configuration_and_nothing_is_not() {
         let config = read(&[("kubelet.conf.d/00.conf", "topologyManagerScope: pod")]).unwrap().unwrap();
-        assert_eq!(config.topology_manager_scope, Scope::Pod);
+        assert_eq!(config.topology_manager_scope, Some(Scope::Pod));
         assert_eq!(read(&[]).unwrap(), None);
         assert_eq!(read(&[("config.yaml", "")]).unwrap(), None);
     }

@@ -30,9 +30,13 @@ pub(crate) struct Located {
 }
 
 impl Located {
+    pub(crate) fn is_enough(&self) -> bool {
+        self.config.as_ref().is_some_and(KubeletConfig::has_policy_and_scope)
+    }
+
     /// What to tell the user if the kubelet was asked in vain. A Node with no address has no kubelet to overrule a file.
     pub(crate) fn warning(&self) -> Option<String> {
-        let is_moot = |error: &&ConfigzError| matches!(error, ConfigzError::NoAddress) && self.config.is_some();
+        let is_moot = |error: &&ConfigzError| matches!(error, ConfigzError::NoAddress) && self.is_enough();
         let error = self.configz_error.as_ref().filter(|error| !is_moot(error))?;
         Some(format!("cannot ask the kubelet for its configuration: {}", text::with_fix(error, error.fix())))
     }
@@ -58,14 +62,13 @@ impl ConfigLocator {
         Ok(Located { config: self.overridden(config), configz_error })
     }
 
-    /// The configuration with our own flags over it.
-    pub(crate) fn overridden(&self, mut config: Option<KubeletConfig>) -> Option<KubeletConfig> {
-        if let Some(policy) = self.policy {
-            config.get_or_insert_default().topology_manager_policy = policy;
-        }
-        if let Some((config, scope)) = config.as_mut().zip(self.scope) {
-            config.topology_manager_scope = scope;
-        }
-        config
+    /// The configuration with our own flags over it. Where there is none, each flag tells only of itself.
+    pub(crate) fn overridden(&self, config: Option<KubeletConfig>) -> Option<KubeletConfig> {
+        let config = config.or_else(|| (self.policy.is_some() || self.scope.is_some()).then(KubeletConfig::default))?;
+        Some(KubeletConfig {
+            topology_manager_policy: self.policy.or(config.topology_manager_policy),
+            topology_manager_scope: self.scope.or(config.topology_manager_scope),
+            ..config
+        })
     }
 }

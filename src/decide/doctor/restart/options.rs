@@ -33,7 +33,7 @@ pub(super) fn faults(config: &KubeletConfig, machine: &Machine, version: Option<
     if !config.pins_cpus() && !rules.cpu_options.is_empty() {
         found.push("cpuManagerPolicyOptions need cpuManagerPolicy: static".into());
     }
-    let aligns = config.topology_manager_policy != TopologyPolicy::None;
+    let aligns = config.topology_manager_policy != Some(TopologyPolicy::None);
     let of_cpus = rules.cpu_options.iter().map(|option| ("CPUManager", &CPU_OPTIONS[..], option));
     let of_topology = rules.topology_options.iter().map(|option| ("TopologyManager", &TOPOLOGY_OPTIONS[..], option));
     for (manager, known, (name, value)) in of_cpus.chain(of_topology.filter(|_| aligns)) {
@@ -48,7 +48,7 @@ pub(super) fn faults(config: &KubeletConfig, machine: &Machine, version: Option<
     let clashes = EXCLUSIVE.iter().filter(|pair| pair.iter().all(|name| rules.has_cpu_option(name)));
     found.extend(clashes.map(|[one, other]| format!("{one} and {other} exclude each other")));
     if rules.has_cpu_option(BY_SOCKET) {
-        let is_single = config.topology_manager_policy == TopologyPolicy::SingleNumaNode;
+        let is_single = config.topology_manager_policy == Some(TopologyPolicy::SingleNumaNode);
         found.extend(is_single.then(|| format!("{BY_SOCKET} and single-numa-node exclude each other")));
         found.extend(
             (machine.sockets.len() > machine.nodes.len()).then(|| format!("{BY_SOCKET} needs a zone a socket")),

@@ -30,7 +30,7 @@ pub(super) fn obstacles(
         found.push(Obstacle::sure(format!("reservedMemory names NUMA {id}, which this machine lacks")));
     }
     let (zones, most) = (machine.nodes.len(), config.max_numa_nodes());
-    if config.topology_manager_policy != TopologyPolicy::None && zones > most as usize {
+    if config.topology_manager_policy != Some(TopologyPolicy::None) && zones > most as usize {
         found.push(Obstacle::sure(format!("the machine has {zones} zones and max-allowable-numa-nodes is {most}")));
     }
     if untried.is_some() {
