@@ -90,7 +90,8 @@ impl Rejections {
                     continue;
                 }
                 let found = moments.account(&case.pod, case.arrived_at, &cases.rejected);
-                if case.asked_at.is_none() && !moments.settles(&case.pod, found.as_ref()) {
+                let is_explained = matches!(found, Some((Account::Explained(_), _)));
+                if case.asked_at.is_none() && !(is_explained && moments.know_of(&case.pod, case.arrived_at)) {
                     // A device plugin that goes away gives no signal, so the kubelet is asked for everything.
                     shared.read_everything_again.notify_one();
                     (case.asked_at, case.due) = (Some(now), now + PATIENCE);

@@ -11,53 +11,48 @@ use crate::decide::rejection::{self, Account};
 use crate::model::cluster::{Phase, Pod};
 use crate::model::snapshot::Snapshot;
 
-/// How long before us the kubelet may hear of a pod.
+/// How long before us the kubelet may hear of a pod: at worst, and as a rule.
 const LEAD: Duration = Duration::from_secs(2);
-const MOST: usize = 16;
-
-struct Moment {
-    reading: Arc<Reading>,
-    /// When another took its place.
-    ended_at: Option<Instant>,
-}
+const USUAL_LEAD: Duration = Duration::from_millis(250);
+/// Each holds a copy of the checkpoints, so they are few, and not kept for a pod that nobody judges.
+const MOST_PAST: usize = 8;
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct Moments {
-    /// The oldest first.
-    recent: VecDeque<Moment>,
-    /// When the node last was in a state that we do not have.
-    gap_at: Option<Instant>,
+    /// The oldest first, each with when another took its place.
+    past: VecDeque<(Snapshot, Instant)>,
+    present: Option<Arc<Reading>>,
+    /// A pod that arrived before this may have met a state that we do not have.
+    gap_until: Option<Instant>,
 }
 
 impl Moments {
     /// `None` says that the node cannot be seen now.
     pub(super) fn note(&mut self, reading: Option<Arc<Reading>>, now: Instant) {
-        let current = self.recent.back_mut().filter(|moment| moment.ended_at.is_none());
-        match (current, reading) {
-            // Readings that differ only in the API server's pods share a ledger.
-            (Some(current), Some(reading)) if Arc::ptr_eq(&current.reading.ledger, &reading.ledger) => {
-                current.reading = reading
-            }
-            (Some(current), reading) => {
-                current.ended_at = Some(now);
-                self.gap_at = self.gap_at.max(reading.is_none().then_some(now));
-                self.recent.extend(reading.map(|reading| Moment { reading, ended_at: None }));
-            }
-            (None, reading) => {
-                self.gap_at = Some(now);
-                self.recent.extend(reading.map(|reading| Moment { reading, ended_at: None }));
-            }
+        if self.present.is_none() || reading.is_none() {
+            self.gap_until = self.gap_until.max(Some(now));
         }
-        if self.recent.len() > MOST {
-            self.gap_at = self.gap_at.max(self.recent.pop_front().and_then(|moment| moment.ended_at));
-        }
+        // Readings that differ only in the API server's pods share a ledger.
+        let is_over = |last: &Arc<Reading>| reading.as_ref().is_none_or(|new| !Arc::ptr_eq(&last.ledger, &new.ledger));
+        self.past.extend(self.present.take().filter(is_over).map(|last| (last.snapshot.clone(), now)));
+        self.present = reading;
     }
 
-    /// Drops what no pod can have met that arrived since `oldest_arrival`, or will arrive. Says when to call it again.
+    /// Keeps what the waiting pods may have met, and one moment before. Says when to call it again.
     pub(super) fn forget(&mut self, oldest_arrival: Option<Instant>, now: Instant) -> Option<Instant> {
-        self.recent.retain(|moment| moment.may_have_met(oldest_arrival.unwrap_or(now)));
-        let last_end = self.recent.iter().filter_map(|moment| moment.ended_at).max();
-        last_end.filter(|_| oldest_arrival.is_none()).map(|ended_at| ended_at + LEAD)
+        let arrival = oldest_arrival.unwrap_or(now);
+        while let Some(&(_, ended_at)) = self.past.front() {
+            let expiry =
+                ended_at + if ended_at + LEAD > arrival && oldest_arrival.is_some() { LONGEST_WAIT } else { LEAD };
+            let is_surplus = self.past.len() > MOST_PAST || self.past.get(1).is_some_and(|(_, next)| *next <= arrival);
+            if now < expiry && !is_surplus {
+                return Some(expiry);
+            }
+            self.past.pop_front();
+            self.gap_until = self.gap_until.max(Some(ended_at + USUAL_LEAD));
+        }
+        None
     }
 
     /// The first moment that explains the rejection, or else the likeliest. Those that know of the pod come first.
@@ -67,15 +62,15 @@ impl Moments {
         arrived_at: Instant,
         rejected: &BTreeSet<String>,
     ) -> Option<(Account, Snapshot)> {
-        let met = self.recent.iter().filter(|moment| moment.may_have_met(arrived_at));
-        let (since, before): (Vec<_>, Vec<_>) = met.partition(|moment| moment.object_of(pod).is_some());
+        let (since, before): (Vec<_>, Vec<_>) =
+            self.met_since(arrived_at).partition(|moment| object_in(moment, pod).is_some());
         // A kubelet that starts judges its running pods anew, in a state that nobody sees.
-        if since.iter().any(|moment| moment.object_of(pod).is_some_and(|known| known.status.phase == Phase::Running)) {
+        if since.iter().any(|moment| object_in(moment, pod).is_some_and(|known| known.status.phase == Phase::Running)) {
             return None;
         }
-        let (mut likeliest, mut all_admit) = (None, self.gap_at < Some(arrived_at));
+        let (mut likeliest, mut all_admit) = (None, self.gap_until < Some(arrived_at));
         for moment in since.into_iter().chain(before.into_iter().rev()) {
-            let snapshot = rejection::moment(&moment.reading.snapshot, pod, rejected);
+            let snapshot = rejection::moment(moment, pod, rejected);
             match rejection::account(&snapshot, false) {
                 explained @ Account::Explained(_) => return Some((explained, snapshot)),
                 other => all_admit &= matches!(other, Account::Mispredicted),
@@ -85,21 +80,19 @@ impl Moments {
         likeliest.map(|snapshot| (if all_admit { Account::Mispredicted } else { Account::Unexplained }, snapshot))
     }
 
-    /// Whether a further reading could add nothing to what `account` found.
-    pub(super) fn settles(&self, pod: &Pod, found: Option<&(Account, Snapshot)>) -> bool {
-        matches!(found, Some((Account::Explained(_), _)))
-            && self.recent.iter().any(|moment| moment.object_of(pod).is_some())
+    /// Whether the loop has read the node since this pod came.
+    pub(super) fn know_of(&self, pod: &Pod, arrived_at: Instant) -> bool {
+        self.met_since(arrived_at).any(|moment| object_in(moment, pod).is_some())
+    }
+
+    fn met_since(&self, arrived_at: Instant) -> impl Iterator<Item = &Snapshot> {
+        let past = self.past.iter().filter(move |(_, ended_at)| *ended_at + LEAD > arrived_at);
+        past.map(|(snapshot, _)| snapshot).chain(self.present.iter().map(|reading| &reading.snapshot))
     }
 }
 
-impl Moment {
-    fn may_have_met(&self, arrived_at: Instant) -> bool {
-        self.ended_at.is_none_or(|ended_at| ended_at + LEAD > arrived_at)
-    }
-
-    fn object_of(&self, pod: &Pod) -> Option<&Arc<Pod>> {
-        self.reading.snapshot.pods.iter().flatten().find(|known| known.metadata.uid == pod.metadata.uid)
-    }
+fn object_in<'a>(moment: &'a Snapshot, pod: &Pod) -> Option<&'a Arc<Pod>> {
+    moment.pods.iter().flatten().find(|known| known.metadata.uid == pod.metadata.uid)
 }
 
 #[cfg(test)]
@@ -141,5 +134,21 @@ mod tests {
             Some(Account::Unexplained)
         ));
         assert!(account(vec![Some(busy_node()), None], LEAD).is_none());
+    }
+
+    #[test]
+    fn under_churn_only_what_a_waiting_pod_may_have_met_is_kept() {
+        let kept = |is_awaited: bool, later: Duration| {
+            let (mut moments, start) = (Moments::default(), Instant::now());
+            for millis in 1..=100 {
+                let now = start + Duration::from_millis(millis);
+                moments.note(read(emptied()), now);
+                moments.forget(is_awaited.then_some(start), now);
+            }
+            moments.forget(is_awaited.then_some(start), start + Duration::from_millis(100) + later);
+            moments.past.len()
+        };
+        assert_eq!([kept(false, Duration::ZERO), kept(false, LEAD)], [1, 0]);
+        assert_eq!([kept(true, LEAD), kept(true, LONGEST_WAIT)], [MOST_PAST, 0]);
     }
 }
