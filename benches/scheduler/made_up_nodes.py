@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from random import Random
 
 from lab import GIB, NIC, NODES, NRTS, Api, Json, guaranteed, quantity
+from lab.measure import Changes
 from lab.process import Closing
 
 POLICIES = ("single-numa-node", "restricted", "best-effort", "none")
@@ -132,9 +133,9 @@ def listed(cpus: list[int]) -> str:
 class Agents(Closing):
     """Stands in for all the agents: a pod that the watch shows bound goes into its object."""
 
-    def __init__(self, api: Api, nodes: dict[str, MadeUpNode], events: list[Json]) -> None:
+    def __init__(self, api: Api, nodes: dict[str, MadeUpNode], pods: Changes) -> None:
         super().__init__()
-        self._api, self._nodes, self._events = api, nodes, events
+        self._api, self._nodes, self._pods = api, nodes, pods
         self._is_over = threading.Event()
         worker = threading.Thread(target=self._run)
         worker.start()
@@ -143,8 +144,8 @@ class Agents(Closing):
 
     def _run(self) -> None:
         done, rng = 0, Random(0)
-        while not self._is_over.wait(0.01) or done < len(self._events):
-            news = self._events[done:]
+        while not self._is_over.wait(0.01) or done < len(self._pods.events()):
+            news = self._pods.events()[done:]
             done += len(news)
             changed = set()
             for pod in (event["object"] for event in news):

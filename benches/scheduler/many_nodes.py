@@ -14,6 +14,7 @@ from statistics import median
 from lab import Cluster, Json, guaranteed, wait_until
 from lab.measure import (
     Bounds,
+    Changes,
     cpu_seconds,
     duration,
     installed_cluster,
@@ -77,15 +78,15 @@ def pods_per_second(
                 pod = workloads[number // REPLICAS]
                 metadata = {"name": f"pod-{number}", "namespace": namespace}
                 cluster.api.create(pod | {"metadata": metadata})
-            watch = cluster.api.watch(f"/api/v1/namespaces/{namespace}/pods")
+            watch = Changes(cluster.api, f"/api/v1/namespaces/{namespace}/pods")
 
         def bind_times() -> list[float]:
-            times = [event["time"] for event in watch.events if is_bound(event["object"])]
+            times = [event["time"] for event in watch.events() if is_bound(event["object"])]
             assert len(times) == count, f"{len(times)} of {count} are bound"
             return times
 
-        with watch, Agents(cluster.api, nodes, watch.events):
-            times = wait_until(bind_times, "the pods to be bound", timeout=600)
+        with watch, Agents(cluster.api, nodes, watch):
+            times = wait_until(bind_times, "the pods to be bound", timeout=300)
     return (count - 1) / (times[-1] - times[0])
 
 

@@ -6,8 +6,9 @@ NUMAWATCH_BIN=$(release/static-binary) tests/run python benches/scheduler/placem
 import argparse
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -29,7 +30,16 @@ from lab import (
     wait_equal,
     wait_until,
 )
-from lab.measure import Bounds, duration, installed_cluster, print_table, progress, spread, verdict
+from lab.measure import (
+    Bounds,
+    Changes,
+    duration,
+    installed_cluster,
+    print_table,
+    progress,
+    spread,
+    verdict,
+)
 from lab.scheduler import NAME, NO_ELECTION, Extender, Scheduler, scheduled, why_pending
 from lab.verdicts import PODS, is_bound, is_judged, refusal, wait_until_settled, would_admit
 
@@ -135,15 +145,15 @@ def time_a_burst(kubelet: Kubelet, scheduler: Scheduler, count: int) -> tuple[fl
     with scheduler.process.frozen():
         for number in range(count):
             kubelet.api.create(scheduled(guaranteed(f"pod-{number}", 1 + number % 3, "256Mi")))
-        watch, start = kubelet.api.watch(PODS), time.monotonic()
+        watch, start = Changes(kubelet.api, PODS), time.monotonic()
+
+    def when_all(has_reached: Callable[[Json], bool]) -> float | None:
+        reached = (event for event in reversed(watch.events()) if has_reached(event["object"]))
+        times = {event["object"]["metadata"]["name"]: event["time"] for event in reached}
+        return max(times.values()) if len(times) == count else None
+
     with watch:
-        wait_until(
-            lambda: len({o["metadata"]["name"] for o in watch.objects() if is_judged(o)}) == count
-        )
-    ends = []
-    for has_reached in (is_bound, is_judged):
-        reached = (e for e in reversed(watch.events) if has_reached(e["object"]))
-        ends.append(max({e["object"]["metadata"]["name"]: e["time"] for e in reached}.values()))
+        ends = [wait_until(partial(when_all, stage)) for stage in (is_bound, is_judged)]
     return ends[0] - start, ends[1] - start, sum(map(bool, map(refusal, kubelet.api.items(PODS))))
 
 

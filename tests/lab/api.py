@@ -130,13 +130,14 @@ class Api:
     def path_of(self, manifest: Json) -> str:
         return f"{self.collection_of(manifest)}/{manifest['metadata']['name']}"
 
-    def watch(self, collection: str) -> "Watch":
-        """Records every change to a collection from now on."""
+    def watch(self, collection: str, since: str = "") -> "Watch":
+        """Records every change to a collection from now on, or from a resource version."""
         joint = "&" if "?" in collection else "?"
 
         def opened() -> Watch | None:
             try:
-                version = self.get(f"{collection}{joint}limit=1")["metadata"]["resourceVersion"]
+                first = f"{collection}{joint}limit=1"
+                version = since or self.get(first)["metadata"]["resourceVersion"]
                 connection = self._connect()
                 path = f"{collection}{joint}watch=true&resourceVersion={version}"
                 connection.request("GET", path, headers=self._authorization)

@@ -3,6 +3,7 @@
 import math
 import re
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -10,9 +11,10 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from lab import GIB, NIC, NRTS, Cluster, Json, Node, Process, figures
+from lab import GIB, NIC, NRTS, Api, Cluster, Json, Node, Process, figures
 from lab.agent_pod import WithSidecar
 from lab.cluster import Request
+from lab.process import Closing
 
 STARTED = time.monotonic()
 
@@ -63,6 +65,24 @@ class Stored:
     def wait(self, writer: Process, start: float, truth: Held, timeout: float = 600) -> float:
         what = f"an object that shows {truth}"
         return writer.wait_until(lambda: self.delay(start, truth), what, timeout)
+
+
+class Changes(Closing):
+    """A watch that goes on where it ended: the server drops one that falls behind in a burst."""
+
+    def __init__(self, api: Api, collection: str) -> None:
+        super().__init__()
+        self._api, self._collection, self._lock = api, collection, threading.Lock()
+        self._watch = self.cleanup.enter_context(api.watch(collection))
+        self._earlier: list[Json] = []
+
+    def events(self) -> list[Json]:
+        with self._lock:
+            if self._watch.has_ended():
+                self._earlier += self._watch.events
+                since = self._earlier[-1]["object"]["metadata"]["resourceVersion"]
+                self._watch = self.cleanup.enter_context(self._api.watch(self._collection, since))
+            return self._earlier + self._watch.events
 
 
 @contextmanager
