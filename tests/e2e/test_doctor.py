@@ -213,7 +213,7 @@ def test_missing_and_orphaned_objects_are_found_in_a_few_requests(ready_agent, c
     assert found.faults == {("problem", "missing"), ("problem", "orphaned")}
     assert {f["check"]: len(f["nodes"]) for f in found.findings} == {"missing": 30, "orphaned": 1}
     assert "tolerations" in found.about("missing")
-    assert len([request for request in requests if request.verb == "list"]) == 4
+    assert len([request for request in requests if request.verb == "list"]) == 7
 
     cluster.kubectl(*found.about("orphaned").split("`")[1].split()[1:])
     assert on_cluster(cluster, "-l", "pool!=new").faults == set()

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::ensure;
 use serde::Deserialize;
 
-use super::Args;
+use super::{Args, extender};
 use crate::cli::survey::Surveyed;
 use crate::decide::doctor::cluster::diagnose;
 use crate::decide::doctor::{Clues, Finding, SchedulerCache, Status, Survey};
@@ -41,13 +41,9 @@ pub(super) async fn check(
     }
     ensure!(!nodes.members.is_empty(), "no node was found. Check --selector or --node against `kubectl get nodes`");
     let mut survey = Surveyed::take(api, nodes, |_| ()).await?.survey;
-    let scheduler = match args.informer_mode {
-        Some(mode) => SchedulerCache::On(mode),
-        None => {
-            survey.scheduler_homes.extend(args.source.cluster.namespace.iter().cloned().chain(["kube-system".into()]));
-            scheduler_cache(api, &survey.scheduler_homes).await
-        }
-    };
+    survey.scheduler_homes.extend(args.source.cluster.namespace.iter().cloned().chain(["kube-system".into()]));
+    let config_maps = config_maps(api, &survey.scheduler_homes).await;
+    let scheduler = args.informer_mode.map_or_else(|| scheduler_cache(&config_maps), SchedulerCache::On);
     if survey.knows_pods {
         investigate(api, &mut survey, known).await;
     }
@@ -63,6 +59,9 @@ pub(super) async fn check(
     {
         let count = survey.nodes.values().filter(|facts| facts.object.is_some()).count();
         findings.push(Finding::ok("objects", format!("{count} published; none is missing, orphaned or stale")));
+    }
+    if !matches!(selection, Selection::Named(_)) {
+        findings.extend(extender::read(api, &survey, &config_maps).await.findings());
     }
     Ok(findings)
 }
@@ -112,19 +111,27 @@ async fn stopped_pods(api: &Api) -> BTreeMap<String, BTreeSet<PodName>> {
     stopped
 }
 
-/// Goes by the ConfigMaps that we may read.
-async fn scheduler_cache(api: &Api, namespaces: &BTreeSet<String>) -> SchedulerCache {
+/// The scheduler configurations in the ConfigMaps that we may read, each after its ConfigMap's name.
+async fn config_maps(api: &Api, namespaces: &BTreeSet<String>) -> Vec<(String, String)> {
     #[derive(Deserialize)]
     struct ConfigMap {
+        metadata: crate::model::cluster::Metadata,
         #[serde(default)]
         data: BTreeMap<String, String>,
     }
     let mut found = Vec::new();
     for namespace in namespaces {
-        let add =
-            |map: ConfigMap| found.extend(map.data.values().filter_map(|text| SchedulerCache::configured_in(text)));
+        let add = |ConfigMap { metadata, data }| {
+            let configs = data.into_values().filter(|text| text.contains("KubeSchedulerConfiguration"));
+            found.extend(configs.map(|text| (format!("{namespace}/{}", metadata.name), text)));
+        };
         let _ = api.for_each(&format!("/api/v1/namespaces/{}/configmaps", escape(namespace)), add).await;
     }
+    found
+}
+
+fn scheduler_cache(config_maps: &[(String, String)]) -> SchedulerCache {
+    let mut found = Vec::from_iter(config_maps.iter().filter_map(|(_, text)| SchedulerCache::configured_in(text)));
     found.dedup();
     match found[..] {
         [] => SchedulerCache::Absent,

@@ -1,6 +1,7 @@
 //! `doctor`: checks the cluster, a node or a pod, and says what to fix.
 
 mod cluster;
+mod extender;
 mod layout_table;
 mod node;
 mod pod;

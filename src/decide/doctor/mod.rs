@@ -3,6 +3,7 @@
 mod alignment;
 pub(crate) mod cluster;
 pub(crate) mod config;
+pub(crate) mod extender;
 mod freshness;
 pub(crate) mod node;
 pub(crate) mod pod;
