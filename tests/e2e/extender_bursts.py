@@ -123,8 +123,8 @@ class Run:
             leader.wait_for_log("(?i)successfully acquired lease")
             scheduler.process.start()
         else:
-            victims = {"extender": [extender], "scheduler": [scheduler], "agent": self.agents}
-            restart([victim.process for victim in victims[fault]])
+            alone = {"extender": [extender.process], "scheduler": [scheduler.process]}
+            restart(alone.get(fault) or [agent.process for agent in self.agents])
 
     def check(self, pods: list[Json]) -> None:
         api = self.cluster.api
