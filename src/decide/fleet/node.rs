@@ -9,7 +9,7 @@ use super::demand::Demand;
 use super::futures::{self, Departure, MOST_IN_FLIGHT};
 use super::outlook::{Obstacle, Outlook};
 use super::score::Fit;
-use crate::decide::admission::{Budget, Kubelet, Verdict};
+use crate::decide::admission::{Budget, Kubelet, Unknown, Verdict};
 
 /// An object is written only when it changes, so its age says nothing. It is stale once it misses a pod for this long.
 pub(super) const STALE_AFTER: Duration = Duration::from_secs(10);
@@ -228,6 +228,8 @@ pub(super) fn outlook_on(kubelet: &Kubelet, demand: &Demand, budget: &Budget) ->
     match kubelet.screen(&demand.pod, &budget.clone()) {
         Verdict::Admitted(containers) => Outlook::Admitted(Fit::of(kubelet, &demand.pod.spec, &containers)),
         Verdict::Refused(refusal) => Outlook::Barred((&refusal.reason).into()),
+        // No last resort: that kubelet would admit nothing ever after.
+        Verdict::Unknown(Unknown::Hang) => Outlook::Barred(Obstacle::Uncertain),
         Verdict::Unknown(_) => Outlook::Open,
     }
 }
