@@ -22,7 +22,12 @@ pub(super) fn drain(plan: &Plan, terminal: Terminal) -> String {
     let all = plan.moves.len() + plan.stranded.len();
     let verdict = match plan.found {
         true => format!("every pod finds a place, in {}", counted(all, "move")),
-        false => format!("no place for {} of {all}; {}", plan.stranded.len(), proof(plan, "not all can have one")),
+        false => format!(
+            "no place for {} of {}; {}",
+            plan.stranded.len(),
+            counted(all, "pod"),
+            proof(plan, "not all can have one")
+        ),
     };
     line("Verdict", verdict) + &details(plan, "", terminal)
 }

@@ -213,12 +213,11 @@ pub(super) fn why_no_place(ground: &Ground, shape: ShapeId, open: Open) -> Strin
         }
     }
     counts[2] = (0..ground.sites.len()).filter(|site| open(*site)).count() - counts[0] - counts[1];
-    let reasons = ["with room that the kubelet would refuse it", "not judged", "too full, or not matching it"];
+    let reasons = ["the kubelet would refuse it", "it cannot be judged", "it lacks room or a match"];
     let parts = counts.into_iter().zip(reasons).filter(|(count, _)| *count > 0);
-    let parts = text::join(
-        parts.map(|(count, what)| format!("{count} {} {what}", if count == 1 { "node" } else { "nodes" })),
-        "; ",
-    );
+    let worded =
+        |(count, what): (usize, &str)| format!("{what} on {count} {}", if count == 1 { "node" } else { "nodes" });
+    let parts = text::join(parts.map(worded), "; ");
     if parts.is_empty() { "there is no other node".into() } else { parts }
 }
 

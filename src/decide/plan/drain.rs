@@ -110,6 +110,7 @@ fn outline(ground: &Ground, drained: &[SiteId], choice: usize, effort: &Effort) 
     let homeless =
         |(pod, _): (PodId, SiteId)| strand(ground, pod, why_no_place(ground, ground.pod(pod).template, &open));
     stranded.extend(leaving.into_iter().map(homeless));
+    plan.moves.iter_mut().for_each(|each| each.may_go_elsewhere = stranded.is_empty());
     (acts, Plan { found: stranded.is_empty(), stranded, ..plan })
 }
 
