@@ -46,16 +46,17 @@ class Operator:
             self._restart(kubelet, config, [])
             assert {pod["metadata"]["uid"] for pod in self.town.settle()} == self._older
             return
+        fates = [fate for fate in answer["pods"] if fate["namespace"] == "default"]
         names = [each.name for each in self.town.kubelets]
         self.taint(names, "")
-        for fate in answer["pods"]:
+        for fate in fates:
             self.api.delete(pod_path(fate["name"]))
         wait_until(lambda: not self.town.pods(kubelet.name), "the node to be empty")
         self._restart(kubelet, config, list(node["refusesCheckpoints"]))
         in_any_order = node["dependsOnOrder"] is False
         if in_any_order:
             self.taint([kubelet.name], None)
-        for number, fate in enumerate(answer["pods"]):
+        for number, fate in enumerate(fates):
             if fate["admitted"] and not in_any_order:
                 self._pass(app_named(fate["name"]), kubelet.name, f"turn-{number}")
             if fate["admitted"]:
@@ -63,7 +64,7 @@ class Operator:
             else:
                 spec = before[fate["name"]]["spec"]
                 assert not would_admit(kubelet, {"metadata": fate, "spec": spec}), fate
-        self.town.remove(*{app_named(f["name"]) for f in answer["pods"] if not f["admitted"]})
+        self.town.remove(*{app_named(f["name"]) for f in fates if not f["admitted"]})
         self.town.settle()
         self.taint(names, None)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from lab.agent import Agent
 from lab.api import Json, pod_path
-from lab.cluster import Cluster
+from lab.cluster import AGENT_NAMESPACE, Cluster
 from lab.kubelet import Kubelet
 from lab.machine import Machine
 from lab.process import Closing
@@ -18,6 +18,8 @@ CONTROLLERS = ("deployment", "replicaset", "statefulset", "disruption")
 KINDS = [f"/apis/apps/v1/namespaces/default/{name}s" for name in CONTROLLERS[:3]]
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
 STOCK: Json = NO_ELECTION | {"profiles": [{"schedulerName": "default-scheduler"}]}
+DAEMONSET: Json = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "numawatch", "uid": "0"}
+OF_DAEMONSET: Json = {"metadata": {"ownerReferences": [DAEMONSET | {"controller": True}]}}
 
 
 def app_of(pod: Json) -> str:
@@ -56,6 +58,7 @@ class Town(Closing):
                 kubelet.wait_until_ready()
                 self.agents[kubelet.name] = enter(Agent(kubelet, "--detail-listen=off"))
                 self.agents[kubelet.name].wait_for_nrt()
+                self.api.patch(pod_path(f"numawatch-{kubelet.name}", AGENT_NAMESPACE), OF_DAEMONSET)
             for service in (extender, *schedulers):
                 service.wait_until_ready()
 
