@@ -10,6 +10,7 @@ mod golden;
 #[cfg(feature = "hwloc")]
 mod hwloc;
 mod pages;
+mod plan;
 mod program;
 mod scan;
 mod settings;

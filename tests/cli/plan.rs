@@ -1,0 +1,92 @@
+//! `plan` on a saved cluster. The zones of worker-0 have 4 and 2 CPUs free, and those of worker-1 have 3 and 6.
+
+use serde_json::{Value, json};
+
+use crate::program::{FULL_SNAPSHOT, Outcome, Scratch, in_repository, numawatch, numawatch_with};
+
+const CLUSTER: &str = "tests/data/cluster-v1.json";
+
+fn deployment(scratch: &Scratch, name: &str, cpus: u32, replicas: u32) -> String {
+    let container = json!({"name": "app", "resources": {"limits": {"cpu": cpus, "memory": "256Mi"}}});
+    let spec =
+        json!({"replicas": replicas, "template": {"spec": {"schedulerName": "numawatch", "containers": [container]}}});
+    let manifest = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec});
+    scratch.write(&format!("{name}.json"), manifest.to_string())
+}
+
+fn plan(arguments: &[&str]) -> Outcome {
+    numawatch(&[&["plan"], arguments, &["--from", CLUSTER, "-o", "json"]].concat())
+}
+
+fn refused(outcome: Outcome) -> Value {
+    assert_eq!(outcome.status, Some(1), "{}", outcome.stderr);
+    serde_json::from_str(&outcome.stdout).unwrap()
+}
+
+#[test]
+fn room_lists_its_moves() {
+    let scratch = Scratch::new();
+    assert_eq!(plan(&["room", &deployment(&scratch, "small", 4, 1)]).json()["moves"], json!([]));
+    let web = deployment(&scratch, "web", 7, 1);
+    let moved = &plan(&["room", &web]).json()["moves"][0];
+    assert_eq!([&moved["namespace"], &moved["from"], &moved["to"]], ["default", "worker-1", "worker-0"]);
+    assert!(moved["name"].as_str().unwrap().starts_with("queue-"));
+    assert_eq!(refused(plan(&["room", &web, "-l", "kubernetes.io/hostname=worker-0"]))["proven"], true);
+    assert_eq!(refused(plan(&["room", &web, "--search-time", "0s"]))["proven"], false);
+}
+
+#[test]
+fn drain_finds_each_pod_a_place_or_says_who_has_none() {
+    assert_eq!(plan(&["drain", "worker-0"]).json()["moves"][1]["to"], "worker-1");
+    assert_eq!(plan(&["drain", "--any-one"]).json()["moves"].as_array().unwrap().len(), 4);
+    assert_eq!(refused(plan(&["drain", "worker-0", "worker-1"]))["stranded"].as_array().unwrap().len(), 4);
+    plan(&["drain", "worker-9"]).fails_with(&["there is no node worker-9"]);
+}
+
+#[test]
+fn config_judges_each_pod() {
+    let scratch = Scratch::new();
+    let file = |more: &str| scratch.write("config.yaml", format!("kind: KubeletConfiguration\n{more}"));
+    let answer = plan(&["config", &file("")]).json();
+    assert_eq!(answer["nodes"][0]["refusesCheckpoints"].as_object().unwrap().len(), 2);
+    let keys = "cpuManagerPolicy: static\nreservedSystemCPUs: 0-1\ntopologyManagerPolicy: single-numa-node";
+    let answer = refused(plan(&["config", &file(&keys.replace("0-1", "0-2,8-10"))]));
+    let lost = answer["pods"].as_array().unwrap().iter().filter(|pod| pod["admitted"] == false);
+    assert_eq!(Vec::from_iter(lost.map(|pod| &pod["name"])), ["db-0"]);
+    for (more, fault) in [
+        ("cpuManagerPolicyOptions: {full-pcpu-only: 'true'}", "there is no option full-pcpu-only"),
+        ("cpuManagerPolicyOptions: {full-pcpus-only: 'yes'}", "does not take the value"),
+        ("memoryManagerPolicy: static", "must be None or Static"),
+        ("memoryManagerPolicy: Static", "must equal the 100Mi"),
+    ] {
+        let answer = refused(plan(&["config", &file(&format!("{keys}\n{more}"))]));
+        assert!(answer["nodes"][0]["refusesFile"].to_string().contains(fault), "{answer}");
+    }
+    plan(&["config", &deployment(&scratch, "web", 1, 1)]).fails_with(&["not a KubeletConfiguration"]);
+}
+
+#[test]
+fn nodes_counts_from_a_node_or_a_snapshot() {
+    let scratch = Scratch::new();
+    let web = deployment(&scratch, "web", 7, 5);
+    assert_eq!(plan(&["nodes", &web, "--like", "worker-0"]).json()["nodes"], 3);
+    assert_eq!(
+        refused(plan(&["nodes", &deployment(&scratch, "wide", 9, 1), "--like", "worker-0"]))["nodes"],
+        json!(null)
+    );
+    let alone = numawatch_with(&[("NUMAWATCH_OUTPUT", "json")], &["plan", "nodes", &web, "--like", FULL_SNAPSHOT]);
+    assert!(alone.stderr.contains("counts from none"));
+    assert_eq!(alone.json()["nodes"], 3);
+}
+
+#[test]
+fn a_file_of_the_wrong_kind_or_version_is_named() {
+    let (scratch, saved) = (Scratch::new(), std::fs::read_to_string(in_repository(CLUSTER)).unwrap());
+    let from = |text: &str| numawatch(&["plan", "drain", "worker-0", "--from", &scratch.write("saved.json", text)]);
+    from(&saved.replacen(r#""version":1"#, r#""version":2"#, 1)).fails_with(&["version 2", "upgrade"]);
+    from(&saved.replace(r#""template":0"#, r#""template":99"#)).fails_with(&["that the file lacks"]);
+    from(&saved[..saved.len() / 2]).fails_with(&["saved.json"]);
+    numawatch(&["plan", "drain", "worker-0", "--from", FULL_SNAPSHOT]).fails_with(&["capture -A"]);
+    numawatch(&["scan", "--from", CLUSTER]).fails_with(&["plan --from"]);
+    plan(&["drain", "worker-0", "-n", "shop"]).fails_with(&["--namespace has no effect"]);
+}
