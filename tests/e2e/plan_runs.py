@@ -11,6 +11,7 @@ import sys
 import time
 import traceback
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack
 from random import Random
 
@@ -19,12 +20,12 @@ import yaml
 from lab import GIB, NIC, Cluster, Json, Machine, container
 from lab.measure import installed_cluster
 from lab.node import RESERVED_MEMORY, overridden
-from lab.scheduler import NAME
 from lab.steps import Operator, app_named
 from lab.town import Town, app_of
 
 QUESTIONS = ("room", "drain", "nodes", "config")
 SEEDS_ON_ONE_TOWN = 12
+FEWEST_PODS = 4
 POLICIES = ("single-numa-node", "single-numa-node", "restricted", "best-effort")
 
 
@@ -59,45 +60,28 @@ class Run:
         self.counts[question] += 1
 
     def room(self) -> None:
-        for attempt in range(40):
-            if attempt % 8 == 0:
-                self.stir()
-            workloads = self.workloads()
-            plan = self.town.plan("room", "-", stdin=yaml.safe_dump_all(workloads))
-            if plan["moves"]:
-                break
-        assert plan["moves"], "no workload needed a move"
-        self.carry_out(plan, workloads)
+        self.carry_out(*self.first_plan(lambda plan: bool(plan["moves"]), "room"))
 
     def drain(self) -> None:
         node = self.rng.choice([self.home, self.other]).name
-        self.stir()
+        self.stir_if_bare()
         self.operator.cordon([self.spare.name], False)
         while not (plan := self.town.plan("drain", node))["found"]:
             self.town.remove(app_named(plan["stranded"][0]["name"]))
+            self.town.settle()
         self.carry_out(plan, [])
         assert not self.town.pods(node)
         self.operator.cordon([node], False)
         self.clear_spare()
 
     def nodes(self) -> None:
-        for attempt in range(40):
-            if attempt % 8 == 0:
-                self.stir()
-            workloads = self.workloads()
-            like = ("--like", self.spare.name)
-            plan = self.town.plan("nodes", "-", *like, stdin=yaml.safe_dump_all(workloads))
-            if plan["nodes"] == 1:
-                break
-        assert plan["nodes"] == 1, "no workload needed one node"
+        like = ("--like", self.spare.name)
+        plan, workloads = self.first_plan(lambda plan: plan["nodes"] == 1, "nodes", *like)
         self.carry_out(json.loads(json.dumps(plan).replace("(new 1)", self.spare.name)), workloads)
         self.clear_spare()
 
     def config(self) -> None:
-        # Without the extender, a pod that no longer fits would be sent to the kubelet for ever.
-        blind = (pod for pod in self.town.settle() if pod["spec"]["schedulerName"] != NAME)
-        self.town.remove(*map(app_of, blind))
-        self.stir()
+        self.stir_if_bare()
         kubelet, selector = self.other, f"kubernetes.io/hostname={self.other.name}"
         config = overridden(kubelet.config, self.change())
         answer = self.town.plan("config", "-", "-l", selector, stdin=yaml.safe_dump(config))
@@ -129,6 +113,22 @@ class Run:
         managers = {"cpuManagerPolicy": "static", "memoryManagerPolicy": "Static"}
         return managers | rng.choice(changes) | rng.choice(changes[:2])
 
+    def first_plan(self, will_do: Callable[[Json], bool], *words: str) -> tuple[Json, list[Json]]:
+        """Tries new workloads until one needs such a plan."""
+        self.stir_if_bare()
+        for attempt in range(1, 100):
+            workloads = self.workloads()
+            plan = self.town.plan(*words, "-", stdin=yaml.safe_dump_all(workloads))
+            if will_do(plan):
+                return plan, workloads
+            if attempt % 10 == 0:
+                self.stir()
+        raise AssertionError(f"no workload needed a plan of {words}")
+
+    def stir_if_bare(self) -> None:
+        if len(self.town.settle()) < FEWEST_PODS:
+            self.stir()
+
     def carry_out(self, plan: Json, workloads: list[Json]) -> None:
         actions = [step["action"] for step in plan["steps"]]
         print(*actions, flush=True)
@@ -136,15 +136,16 @@ class Run:
         self.counts["moves within a node"] += sum(m["from"] == m["to"] for m in plan["moves"])
         self.counts["plans that pass a pod"] += "pass" in actions
         self.operator.carry_out(plan, workloads)
+        self.town.remove(*(workload["metadata"]["name"] for workload in workloads))
 
     def stir(self) -> None:
         """Fills the nodes with small workloads and ends some, which leaves gaps."""
-        self.town.settle()
         added = [self.workload(self.rng.randint(1, 3)) for _ in range(6)]
         self.town.add_what_fits(added[: max(0, 9 - len(self.town.pods()))])
         self.town.remove(*(name for name in self.town.replicas if self.rng.random() < 0.3))
         if (name := added[0]["metadata"]["name"]) in self.town.replicas:
             self.town.guard(name)
+        self.town.settle()
 
     def workloads(self) -> list[Json]:
         count = self.rng.choice([1, 1, 2])

@@ -148,7 +148,7 @@ class Town(Closing):
         assert not any("initMemory" in pod for pod in counted)
 
     def plan(self, *args: str, stdin: str = "") -> Json:
-        self.settle()
+        """The town must have settled."""
         flags = ("--kubeconfig", self.cluster.kubeconfig, "-o", "json")
         done = numawatch("plan", *args, *flags, stdin=stdin, check=False)
         assert done.stdout, done.stderr
