@@ -10,7 +10,6 @@ from lab import (
     MEMORY_CHECKPOINT,
     MIB,
     NIC,
-    NRTS,
     Agent,
     Kubelet,
     Machine,
@@ -158,14 +157,11 @@ def test_memory_that_spans_zones_is_split_as_the_kubelet_splits_it(start_kubelet
     assert version(wait_for_truth(agent)) == version(published)
 
 
-def test_a_damaged_state_makes_one_node_unknown(cluster, scripted, scripted_agent):
-    good = scripted.nrt()
-    scripted_agent.process.stop()
-    cut = [
-        each | {"value": each["value"][:100]} if each["name"] == STATE else each
-        for each in good["attributes"]
-    ]
-    cluster.api.patch(f"{NRTS}/{scripted.name}", {"attributes": cut})
+def test_a_damaged_state_makes_the_node_unknown(cluster, scripted):
+    scanned = json.loads(numawatch("scan", *scripted.flags, "-o", "json").stdout)
+    (state,) = (each for each in scanned["attributes"] if each["name"] == STATE)
+    state["value"] = state["value"][:100]
+    cluster.api.apply(scanned)
 
     status, answer = fit(guaranteed("any"), "-A", "--kubeconfig", cluster.kubeconfig)
 
