@@ -26,24 +26,6 @@ const IMPURE: &str = "std::fs std::env std::process std::thread std::os std::io:
     Instant::now Timestamp::now async tokio hyper http tonic rustix inotify fastrand tracing anyhow kube::Client target_os";
 const FOR_THE_COMMAND_LINE: &str = "clap print println eprint eprintln";
 
-/// Modules that do not keep the rules yet.
-const UNSETTLED: [&str; 8] = [
-    "agent::",
-    "decide::admission::published",
-    "decide::doctor::scheduler",
-    "decide::eviction",
-    "report::",
-    "sources::error",
-    "sources::kubelet",
-    "cli::dropin",
-];
-
-fn settled(mut faults: BTreeSet<String>) -> BTreeSet<String> {
-    eprintln!("{faults:#?}");
-    faults.retain(|fault| !UNSETTLED.iter().any(|module| fault.starts_with(module)));
-    faults
-}
-
 fn source() -> Vec<Module> {
     paths::modules_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"))
 }
@@ -108,12 +90,12 @@ fn in_cycles(modules: &[Module]) -> BTreeSet<String> {
 
 #[test]
 fn imports_point_down_and_decisions_are_pure() {
-    assert_eq!(settled(trespasses(&source())), BTreeSet::new());
+    assert_eq!(trespasses(&source()), BTreeSet::new());
 }
 
 #[test]
 fn no_modules_import_each_other() {
-    assert_eq!(settled(in_cycles(&source())), BTreeSet::new());
+    assert_eq!(in_cycles(&source()), BTreeSet::new());
 }
 
 #[test]
