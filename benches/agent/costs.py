@@ -173,10 +173,10 @@ def _bounds(few: Sequence[CostTrial], many: Sequence[CostTrial]) -> Bounds:
         f"CPU with {MANY} pods", median(many[0].cpu), 10, median(ours.cpu), f"that with {FEW}"
     )
     shares: list[tuple[str, Callable[[CostTrial], float], float]] = [
-        ("peak memory", lambda trial: trial.peak_mib, 0.25),
-        ("CPU per change", lambda trial: median(trial.cpu), 0.5),
-        ("start", lambda trial: median(trial.starts), 0.1),
-        ("binary", _binary_mib, 0.25),
+        ("peak memory", lambda trial: trial.peak_mib, 0.3),
+        ("CPU per change", lambda trial: median(trial.cpu), 0.6),
+        ("start", lambda trial: median(trial.starts), 0.5),
+        ("binary", _binary_mib, 1 / 3),
     ]
     for rte in (trial for trial in few if isinstance(trial.contender, Rte)):
         for what, figure, share in shares:

@@ -156,7 +156,7 @@ def spread(samples: Sequence[float]) -> str:
 
 
 def at_most(what: str, ours: float, share: float, theirs: float, whose: str) -> Bounds:
-    return {f"{what}: {ours / theirs:.3g} of {whose}, at most {share:g}": ours <= share * theirs}
+    return {f"{what}: {ours / theirs:.3g} of {whose}, at most {share:.3g}": ours <= share * theirs}
 
 
 def verdict(bounds: Bounds) -> int:
