@@ -1,15 +1,14 @@
 //! What a pod costs its node, which after an in-place resize is no longer what its spec asks.
 
-use super::{ContainerStatus, Pod, raise};
+use super::{ContainerStatus, Pod, PodSpec, raise};
 use crate::base::units::ResourceList;
-use crate::model::rules::{Gate, Rules};
 
 impl Pod {
-    /// What the kubelet charges for a pod that it has: the larger of what it has granted and what is still in force.
+    /// The spec as the kubelet counts it: with the larger of what it has granted and what is still in force.
     ///
     /// `getAllocatedPods` in `pkg/kubelet/allocation/allocation_manager.go` (1.33: `kubelet.go`), then `PodRequests` in
     /// `component-helpers/resource/helpers.go`. The pod's own status counts from 1.36.
-    pub(crate) fn granted_requests(&self, rules: &Rules) -> ResourceList {
+    pub(crate) fn granted_spec(&self) -> PodSpec {
         let (mut spec, status) = (self.spec.clone(), &self.status);
         for container in spec.init_containers.iter_mut().chain(&mut spec.containers) {
             let mut statuses = status.init_container_statuses.iter().chain(&status.container_statuses);
@@ -24,7 +23,7 @@ impl Pod {
                 *request = granted.get(name).copied().unwrap_or(*request);
             }
         }
-        spec.requests_counting(rules.is_on(Gate::POD_LEVEL_RESOURCES))
+        spec
     }
 
     /// Drops the amounts in the status that change nothing, as nearly all do.
@@ -61,15 +60,14 @@ mod tests {
 
     use super::*;
     use crate::base::units::CPU;
-    use crate::model::rules::Version;
     use crate::testing::parsed;
 
     /// The container asks for 4 CPUs.
-    fn charged(minor: u16, pod_level: Value, status: Value) -> u64 {
+    fn charged(pod_level: Value, status: Value) -> u64 {
         let app = json!({"name": "app", "resources": {"requests": {"cpu": 4}}});
         let mut pod: Pod = parsed(json!({"spec": {"containers": [app], "resources": pod_level}, "status": status}));
         pod.forget_settled_sizes();
-        pod.granted_requests(&Rules { version: Some(Version(minor)), ..Rules::default() })[CPU].value()
+        pod.granted_spec().requests()[CPU].value()
     }
 
     fn sizes(granted: u32, in_force: u32) -> Value {
@@ -78,7 +76,7 @@ mod tests {
 
     #[test]
     fn a_container_costs_what_is_granted_or_in_force_and_its_spec_only_without_either() {
-        let with = |status: Value| charged(34, json!({}), json!({"containerStatuses": [status]}));
+        let with = |status: Value| charged(json!({}), json!({"containerStatuses": [status]}));
         assert_eq!(with(sizes(2, 2)), 2, "an increase that waits");
         assert_eq!(with(sizes(4, 2)), 4, "an increase under way");
         assert_eq!(with(sizes(4, 6)), 6, "a decrease under way");
@@ -86,9 +84,9 @@ mod tests {
     }
 
     #[test]
-    fn pod_level_requests_count_from_1_34_and_follow_the_pods_own_status() {
+    fn pod_level_requests_follow_the_pods_own_status() {
         let six = json!({"requests": {"cpu": 6}});
-        assert_eq!([33, 34].map(|minor| charged(minor, six.clone(), json!({}))), [4, 6]);
-        assert_eq!(charged(36, six, sizes(5, 5)), 5);
+        assert_eq!(charged(six.clone(), json!({})), 6);
+        assert_eq!(charged(six, sizes(5, 5)), 5);
     }
 }

@@ -8,7 +8,8 @@ pub(crate) use gates::{Gate, Gates, Version};
 use serde::{Deserialize, Serialize};
 
 use crate::base::input::is_default;
-use crate::model::cluster::{PodSpec, Qos};
+use crate::base::units::ResourceList;
+use crate::model::cluster::{Pod, PodSpec, Qos};
 use crate::model::kubelet::{KubeletConfig, Scope, TopologyPolicy};
 
 pub(crate) const PREFER_CLOSEST: &str = "prefer-closest-numa-nodes";
@@ -110,6 +111,13 @@ impl Rules {
     }
 }
 
+impl Pod {
+    /// What a kubelet with these rules charges for a pod that it has.
+    pub(crate) fn granted_requests(&self, rules: &Rules) -> ResourceList {
+        self.granted_spec().requests_counting(rules.is_on(Gate::POD_LEVEL_RESOURCES))
+    }
+}
+
 /// As Go's `strconv.ParseBool` reads it.
 pub(crate) fn parse_bool(text: &str) -> Option<bool> {
     match text {
@@ -167,6 +175,14 @@ mod tests {
             "kubelet 1.41 is newer than numawatch knows, so it goes by the rules of 1.36"
         );
         assert_eq!(rules("v1.36.2", json!({})).caveat(), None);
+    }
+
+    #[test]
+    fn pod_level_requests_are_charged_from_1_34() {
+        let asking = |cpus: u32| json!({"requests": {"cpu": cpus}});
+        let pod: Pod = parsed(json!({"spec": {"containers": [{"resources": asking(4)}], "resources": asking(6)}}));
+        let charged = |version| pod.granted_requests(&rules(version, json!({})))["cpu"].value();
+        assert_eq!(["1.33", "1.34"].map(charged), [4, 6]);
     }
 
     #[test]
