@@ -42,7 +42,7 @@ class Resizer:
             self.deferred[name] = before
         else:
             cpus = str(MORE_THAN_ANY_MACHINE)
-        limit = cpus if is_guaranteed else MORE_THAN_ANY_MACHINE
+        limit = cpus if is_guaranteed else MORE_THAN_ANY_MACHINE + 1  # the class must stay
         self.kubelet.wait_for_phase(name, "Running")
         try:
             self.kubelet.resize(
