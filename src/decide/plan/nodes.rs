@@ -79,7 +79,9 @@ fn fewest<'a>(
     if !best.left.is_empty() {
         return (enough, best, doubt);
     }
-    while untried < enough {
+    let last_used = best.world.changed.keys().last();
+    enough = last_used.map_or(0, |site| (site + 1).saturating_sub(present));
+    while untried < enough && effort.step().is_ok() {
         let middle = untried.midpoint(enough);
         match pack(middle) {
             packed if packed.left.is_empty() => (best, enough) = (packed, middle),
@@ -88,6 +90,9 @@ fn fewest<'a>(
     }
     let limited = effort.at_most(STEPS_TO_IMPROVE);
     while enough > 0 {
+        if let Err(doubt) = limited.step() {
+            return (enough, best, Some(doubt));
+        }
         match prove(enough - 1, &limited) {
             (packed, _) if packed.left.is_empty() => (best, enough) = (packed, enough - 1),
             (_, doubt) => return (enough, best, doubt),
