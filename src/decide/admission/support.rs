@@ -10,7 +10,8 @@ use crate::model::rules::Gate;
 pub(super) fn unmodelled(kubelet: &Kubelet, pod: &Candidate) -> Option<Unknown> {
     let (rules, spec) = (kubelet.rules(), &pod.spec);
     let has_managers = kubelet.setup.cpus.is_some() || kubelet.stock().memory.is_some();
-    if pod.traits.has_resources_field {
+    // Once the API server has settled the class, an empty field decides nothing more.
+    if pod.traits.has_resources_field && (pod.traits.stored_class.is_none() || spec.has_pod_level_resources()) {
         let may_be_pinned = has_managers && spec.qos_of_containers() == Qos::Guaranteed;
         if rules.version.is_none() && (may_be_pinned || spec.requests_counting(true) != spec.requests_counting(false)) {
             return Some(Unknown::Version("pod-level resources".into()));
