@@ -39,9 +39,20 @@ impl Drop for Place<'_> {
     }
 }
 
+fn result_label(outcome: &Result<Clearance, NotBound>) -> &'static str {
+    match outcome {
+        Ok(Clearance::Certain) => "certain",
+        Ok(Clearance::Open) => "open",
+        Ok(Clearance::Unjudged) => "unjudged",
+        Err(NotBound::Held(Holdup::Barred(_))) => "refused",
+        Err(NotBound::Held(Holdup::Behind)) => "timed_out",
+        Err(_) => "failed",
+    }
+}
+
 pub(super) async fn bind(shared: &Arc<Shared>, binding: Binding) -> Result<(), NotBound> {
     let outcome = clear_and_send(shared, &binding).await;
-    shared.metrics.count_bind(&outcome);
+    shared.metrics.count_bind(result_label(&outcome));
     let (pod, node) = (binding.pod().to_string(), &binding.node);
     match &outcome {
         Ok(Clearance::Open) => tracing::warn!(pod, node, "bound without a certain verdict"),

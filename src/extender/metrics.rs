@@ -9,9 +9,7 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use super::bind::NotBound;
-use super::state::State;
-use crate::decide::fleet::{Clearance, Holdup, Obstacle};
+use crate::decide::fleet::{Fleet, Obstacle, Sieve};
 use crate::serve::{Labels, labels};
 
 pub(super) struct Metrics {
@@ -58,15 +56,7 @@ impl Metrics {
         }
     }
 
-    pub fn count_bind(&self, outcome: &Result<Clearance, NotBound>) {
-        let result = match outcome {
-            Ok(Clearance::Certain) => "certain",
-            Ok(Clearance::Open) => "open",
-            Ok(Clearance::Unjudged) => "unjudged",
-            Err(NotBound::Held(Holdup::Barred(_))) => "refused",
-            Err(NotBound::Held(Holdup::Behind)) => "timed_out",
-            Err(_) => "failed",
-        };
+    pub fn count_bind(&self, result: &str) {
         self.binds.get_or_create(&labels([("result", result)])).inc();
     }
 
@@ -74,17 +64,18 @@ impl Metrics {
         self.wakes.inc();
     }
 
-    pub fn registry(&self, state: &State) -> Registry {
+    /// `current` is `None` while a watch is down.
+    pub fn registry(&self, current: Option<(&Fleet, &Sieve)>) -> Registry {
         let mut registry = Registry::with_prefix("numawatch_extender");
         registry.register("request_duration_seconds", "Time to answer the scheduler", self.durations.clone());
         registry.register("bad_requests", "Requests that could not be understood", self.bad_requests.clone());
         registry.register("unplaced", "Filters that left no node, once for each reason given", self.unplaced.clone());
         registry.register("binds", "Binds, by result", self.binds.clone());
         registry.register("wakes", "Pods that the scheduler was told to try again", self.wakes.clone());
-        let is_ready = state.sight().is_ok();
+        let is_ready = current.is_some();
         registry.register("ready", "1 while pods and objects are being followed", ConstGauge::new(i64::from(is_ready)));
-        if is_ready {
-            let (census, nodes) = (state.fleet.census(), Family::<Labels, Gauge>::default());
+        if let Some((fleet, sieve)) = current {
+            let (census, nodes) = (fleet.census(), Family::<Labels, Gauge>::default());
             let counts = [
                 ("exact", census.exact),
                 ("stale", census.stale),
@@ -95,7 +86,7 @@ impl Metrics {
                 nodes.get_or_create(&labels([("object", object)])).set(count as i64);
             }
             registry.register("nodes", "Nodes, by the state of their object", nodes);
-            let (assumed, waiting) = (census.assumed_pods as i64, state.sieve.sleepers(&state.fleet) as i64);
+            let (assumed, waiting) = (census.assumed_pods as i64, sieve.sleepers(fleet) as i64);
             registry.register(
                 "assumed_pods",
                 "Pods on their way to a node, and not yet in its object",

@@ -38,7 +38,7 @@ pub(super) fn status(shared: &Shared, request: &Request<Bytes>) -> Reply {
         "/metrics" | "/healthz" | "/readyz" if !matches!(*request.method(), Method::GET | Method::HEAD) => {
             reply::text(StatusCode::METHOD_NOT_ALLOWED, "only GET is served here")
         }
-        "/metrics" => reply::metrics(&shared.with(|state| shared.metrics.registry(state))),
+        "/metrics" => reply::metrics(&shared.with(|state| shared.metrics.registry(state.current()))),
         "/healthz" => reply::text(StatusCode::OK, "ok"),
         "/readyz" => reply::probe(shared.with(|state| state.sight())),
         _ => reply::text(StatusCode::NOT_FOUND, "no such route; try /metrics, /healthz or /readyz"),

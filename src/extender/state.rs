@@ -54,6 +54,10 @@ impl Blind {
 }
 
 impl State {
+    pub fn current(&self) -> Option<(&Fleet, &Sieve)> {
+        self.sight().is_ok().then_some((&self.fleet, &self.sieve))
+    }
+
     pub fn sight(&self) -> Result<(), Blind> {
         self.pods.and(self.objects)
     }

@@ -14,7 +14,7 @@ pub(crate) use listener::{Limits, bind};
 pub(crate) use metrics::{Labels, labels};
 pub(crate) use reply::Reply;
 pub(crate) use requests::http;
-pub(crate) use tls::{Acceptor, Clients, Tls};
+pub(crate) use tls::{Clients, Tls};
 
 /// Ends at the first SIGTERM or SIGINT after this call.
 #[cfg(unix)]
