@@ -50,6 +50,7 @@ NUMA  RESOURCE         HELD           FREE  FREE CPUS
    8  cpu              ████████░░      1/4  6
       memory           ███░░░░░░░  6Gi/8Gi
       example.com/nic  █████░░░░░      1/2
+Stranded: 1 cpu, 6Gi memory
 
 POD           CONTAINER  NUMA  CPUS  MEMORY  DEVICES
 default/wide  app        0,8   3,7   -       -
