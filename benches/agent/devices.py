@@ -1,10 +1,11 @@
 """The agent's memory on a node whose GPU sharing plugin lists a million device IDs."""
 
 import time
+from urllib.error import HTTPError
 from urllib.request import urlopen
 
 from lab import MIB, Agent, ScriptedKubelet, available, free_port, wait_equal
-from lab.measure import Bounds, duration, installed_cluster, memory_mib, print_table
+from lab.measure import Bounds, duration, installed_cluster, memory_mib, print_table, progress
 from lab.shared_gpus import SHARED_GPU, SharedGpus
 
 IDS, PODS = 1_000_000, 100
@@ -31,8 +32,19 @@ def run(effort: float) -> Bounds:
             start = time.monotonic()
             wait_equal(lambda: available(node.nrt(), SHARED_GPU), free, name, PATIENCE)
             took = duration(time.monotonic() - start)
-            with urlopen(f"http://{detail}/snapshot", timeout=PATIENCE) as snapshot:
-                size, peak = len(snapshot.read()) / MIB, memory_mib(agent.process, "VmHWM")
+            size = agent.process.wait_until(lambda: _snapshot_mib(detail), "a snapshot", PATIENCE)
+            peak = memory_mib(agent.process, "VmHWM")
+            progress(f"{name}: {peak:.1f} MiB")
             rows.append([name, took, f"{size:.1f} MiB", f"{peak:.1f} MiB"])
     print_table([f"{count:,} device IDs", "Until stored", "Snapshot", "Peak memory so far"], rows)
     return {f"{count:,} device IDs fit in {CHART_LIMIT_MIB} MiB": peak < CHART_LIMIT_MIB}
+
+
+def _snapshot_mib(address: str) -> float | None:
+    """None while the agent cannot read the node, as when the scripted kubelet is slow to answer."""
+    try:
+        with urlopen(f"http://{address}/snapshot", timeout=PATIENCE) as snapshot:
+            return len(snapshot.read()) / MIB
+    except HTTPError as refusal:
+        progress(refusal.read().decode().strip())
+        return None

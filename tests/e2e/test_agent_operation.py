@@ -9,6 +9,7 @@ import time
 import pytest
 
 from lab import (
+    CPU_CHECKPOINT,
     GIB,
     MIB,
     REPOSITORY,
@@ -25,6 +26,7 @@ from lab import (
     wait_until,
 )
 from lab.faults import throttling
+from lab.shared_gpus import field
 
 MEMORY_CAP = ["prlimit", f"--data={64 * MIB}"]
 
@@ -102,6 +104,8 @@ def test_metrics_match_the_object_and_name_no_pod(cluster, kubelet, settled_agen
 def test_the_manual_lists_every_metric_and_cause(scripted, scripted_agent):
     with (scripted.sysfs / "devices/system/node/node0/meminfo").open("a") as meminfo:
         meminfo.write("Node 0 AnonPages: 1024 kB\n")  # without it there is no working set
+    (scripted.dir / CPU_CHECKPOINT).write_text('{"policyName": "static"}')
+    wait_until(lambda: "checkpoint_damaged" in scripted_agent.get("/metrics")[1], "the checkpoint")
     manual = (REPOSITORY / "docs/operating.md").read_text()
     page = scripted_agent.get("/metrics")[1]
 
@@ -117,7 +121,7 @@ def test_a_reply_past_the_limit_is_refused_under_a_memory_cap(scripted, start_ag
     agent = start_agent(scripted, wrapper=MEMORY_CAP)
     last_good = version(agent.wait_for_nrt())
 
-    scripted.replies["List"] = bytes(80 * MIB)
+    scripted.replies["List"] = field(1, field(1, bytes(80 * MIB)))  # a pod with an endless name
     scripted.signal()
 
     agent.wait_for_errors("kubelet")
@@ -135,7 +139,8 @@ def test_a_file_past_the_limit_is_refused_under_a_memory_cap(scripted, tmp_path,
     with huge.open("wb") as sparse:
         sparse.truncate(64 * GIB)
 
-    done = run(*MEMORY_CAP, numawatch_binary(), "scan", *scripted.flags, flag, huge, check=False)
+    node = [] if flag == "--from" else scripted.flags
+    done = run(*MEMORY_CAP, numawatch_binary(), "scan", *node, flag, huge, check=False)
 
     assert done.returncode == 2
     assert f"{huge} is over the limit of {limit}" in done.stderr
