@@ -63,7 +63,7 @@ def test_a_rejection_keeps_the_figures_of_its_moment_after_room_comes_free(agent
     fit = numawatch("fit", "--pod", "shop/late", *laptop, "-o", "json", check=False)
     (answer,) = json.loads(fit.stdout)["workloads"]
     assert (fit.returncode, answer["reason"]) == (1, UNALIGNED)
-    assert "node-1 has 2" in answer["cause"] and "would now be admitted" in answer["status"]
+    assert "node-1 has 2" in answer["cause"] and answer["admittedNow"] and answer["asOf"]
     assert numawatch("fit", "--pod", "shop/late", "-A", *laptop, check=False).returncode != 1
 
     kubelet.delete("late", "shop")

@@ -10,7 +10,6 @@ use crate::cli::args::ClusterArgs;
 use crate::cli::output;
 use crate::decide::admission::Kubelet;
 use crate::decide::alignment::Alignment;
-use crate::decide::fit::Verdict;
 use crate::decide::ledger::Ledger;
 use crate::model::cluster::Pod;
 use crate::model::snapshot::Snapshot;
@@ -20,7 +19,7 @@ use crate::sources::node::Place;
 
 pub(super) struct Existing {
     pod: Pod,
-    /// What its node adds: where it is there, or when it was rejected.
+    /// Where on its node it is, if the node was read and it holds anything.
     whereabouts: String,
 }
 
@@ -68,16 +67,8 @@ impl Existing {
         moment.inspect_err(|error| output::warn(format!("the node as it was then is not known: {error:#}"))).ok()
     }
 
-    /// Adds to its status what a new copy would meet now, and gives the time of its rejection.
-    pub(super) fn look_back(&mut self, now: &Verdict, then: &Snapshot) -> Timestamp {
-        let at = self.pod.status.start_time.unwrap_or(then.taken_at);
-        let outcome = match now.admitted {
-            Some(true) => "would now be admitted",
-            Some(false) => "would still be refused",
-            None => "has no verdict",
-        };
-        self.whereabouts = format!(" at {at}, and a new copy {outcome}");
-        at
+    pub(super) fn rejected_at(&self) -> Option<Timestamp> {
+        self.pod.status.start_time
     }
 
     pub(super) fn find_in(&mut self, snapshot: &Snapshot, ledger: &Ledger) {

@@ -16,7 +16,7 @@ use super::output::{self, OutputArgs};
 use super::source::SourceArgs;
 use super::table::Terminal;
 use crate::base::text;
-use crate::decide::fit::{Answer, Question, Target, WorkloadAnswer};
+use crate::decide::fit::{Answer, Past, Question, Target, WorkloadAnswer};
 use crate::sources::cluster::Selection;
 use crate::sources::manifest::{self, Found, Workload};
 use crate::sources::node::{Breadth, Place};
@@ -87,13 +87,14 @@ pub(super) async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         anyhow::Ok(Answer::new(&questions.collect::<Result<Vec<_>, _>>()?, target))
     };
     let mut answer = judge(&target, existing.as_ref())?;
-    if let Some(existing) = existing.as_mut().filter(|_| args.replicas.is_none())
+    if let Some(existing) = existing.as_ref().filter(|_| args.replicas.is_none())
         && let Some(snapshot) = existing.rejection_on(&place).await
     {
-        let at = existing.look_back(&answer.verdict, &snapshot);
+        let as_of = existing.rejected_at().unwrap_or(snapshot.taken_at);
+        let past = Past { as_of, admitted_now: answer.verdict.admitted };
         target = target::at_rejection(&args.source, snapshot);
         answer = judge(&target, Some(existing))?;
-        answer.workloads.iter_mut().for_each(|workload| workload.as_of = Some(at));
+        answer.workloads.iter_mut().for_each(|workload| workload.past = Some(past));
     }
     unjudged.iter().for_each(output::warn);
     let answer = answer.besides(unjudged.iter().map(ToString::to_string).collect());

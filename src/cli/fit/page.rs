@@ -26,7 +26,14 @@ fn with_common_caveats_last(sections: &[String]) -> String {
 }
 
 fn heading(workload: &WorkloadAnswer) -> String {
-    let when = workload.as_of.map_or("for a new copy, now".to_owned(), |_| "its node as it was then".to_owned());
+    let when = workload.past.map_or("for a new copy, now".to_owned(), |past| {
+        let now = match past.admitted_now {
+            Some(true) => "would now be admitted",
+            Some(false) => "would still be refused",
+            None => "has no verdict",
+        };
+        format!("its node as it was at {}. A new copy {now}", past.as_of)
+    });
     let status = workload.status.as_ref().map(|status| line("Status", format!("{status}; what follows is {when}")));
     let left_out = workload.left_out.as_ref().map(|why| line("Together", why));
     let lines = [Some(line("Workload", format!("{} {}", workload.kind, workload.name))), status, left_out];

@@ -95,9 +95,8 @@ pub(crate) struct WorkloadAnswer {
     /// What has become of an existing pod so far.
     #[serde(skip_serializing_if = "is_default")]
     pub status: Option<String>,
-    /// Set if the verdict is on the node as it was when the kubelet rejected the pod.
-    #[serde(skip_serializing_if = "is_default")]
-    pub as_of: Option<Timestamp>,
+    #[serde(flatten)]
+    pub past: Option<Past>,
     #[serde(flatten)]
     pub verdict: Verdict,
     /// Set if it would fit, but for the workloads before it.
@@ -124,6 +123,15 @@ pub(crate) struct NodeAnswer {
 #[derive(Serialize)]
 pub(crate) struct Replica {
     pub containers: Vec<Placement>,
+}
+
+/// Marks a verdict on the node as it was when the kubelet rejected the pod.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Past {
+    pub as_of: Timestamp,
+    /// The verdict on a new copy.
+    pub admitted_now: Option<bool>,
 }
 
 impl Verdict {
@@ -196,7 +204,7 @@ impl WorkloadAnswer {
             kind: kind.into(),
             name: name.into(),
             status: status.clone(),
-            as_of: None,
+            past: None,
             verdict,
             left_out: None,
             wanted,
