@@ -7,11 +7,13 @@ use std::path::PathBuf;
 use futures_util::{FutureExt, StreamExt};
 use inotify::{EventMask, EventOwned, EventStream, Inotify, WatchMask};
 
-use crate::sources::kubelet::KubeletPaths;
+use crate::sources::kubelet::{CheckpointFiles, KubeletPaths};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum FileEvent {
-    /// A state file changed.
+    /// One of the three checkpoints that we read changed.
+    Checkpoint,
+    /// Another state file changed.
     State,
     /// Events were lost, a folder went, or the notify file was touched.
     Unknown,
@@ -86,6 +88,7 @@ fn classify(event: &EventOwned, socket_name: &Option<OsString>) -> Option<FileEv
         // The kubelet's temporary files.
         Some(name) if name.as_encoded_bytes().starts_with(b".") => None,
         name @ Some(_) if name == socket_name.as_deref() => Some(FileEvent::Socket),
+        Some(name) if CheckpointFiles::NAMES.iter().any(|known| name == *known) => Some(FileEvent::Checkpoint),
         Some(_) if !event.mask.contains(EventMask::ISDIR) => Some(FileEvent::State),
         _ => Some(FileEvent::Unknown),
     }
@@ -104,7 +107,7 @@ mod tests {
         assert!(events.renew().unwrap());
 
         std::fs::rename(root.path().join(".123"), root.path().join("cpu_manager_state")).unwrap();
-        assert_eq!(events.next().await, FileEvent::State);
+        assert_eq!(events.next().await, FileEvent::Checkpoint);
         std::fs::write(root.path().join("pod-resources/kubelet.sock"), "").unwrap();
         assert_eq!(events.next().await, FileEvent::Socket);
         std::fs::write(root.path().join("hooks/notify"), "x").unwrap();

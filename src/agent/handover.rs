@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::Context;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixListener;
 
@@ -39,11 +40,12 @@ pub(crate) async fn run(original: KubeletPaths, configz: Configz, to: &Path) -> 
                 continue;
             }
         };
-        if event != FileEvent::State && (is_watching || events.renew().is_ok()) {
+        if event > FileEvent::State && (is_watching || events.renew().is_ok()) {
             is_watching = watch(&mut events);
         }
         // The kubelet's other files are signals too. A failure is told to the reader that this wakes.
-        if !copy.refresh().unwrap_or(false) {
+        // A checkpoint that needs no copy now was copied a moment ago, which was its signal.
+        if !copy.refresh().is_ok_and(|has_copied| has_copied || event == FileEvent::Checkpoint) {
             let _ = whole_file::replace(&to.join("changed"), "");
         }
     }
@@ -131,12 +133,24 @@ fn copy_if_changed(from: &Path, to: &Path, last: &mut Option<(Stamp, File)>) -> 
         Ok(_) => {
             let mut file = File::open(from)?;
             let stamp = file.metadata()?.into();
-            whole_file::replace_from(to, &mut file)?;
+            swap_in(to, &mut file)?;
             *last = Some((stamp, file));
             Ok(true)
         }
         Err(absent) if absent.kind() == io::ErrorKind::NotFound => remove(to).map(|()| last.take().is_some()),
         Err(other) => Err(other),
+    }
+}
+
+/// Exchanges the names, since ext4 writes a file to disk when it is renamed over another, and a copy need not last.
+fn swap_in(path: &Path, content: &mut File) -> io::Result<()> {
+    let draft = path.with_file_name(".draft");
+    remove(&draft)?;
+    io::copy(content, &mut File::create_new(&draft)?)?;
+    match renameat_with(CWD, &draft, CWD, path, RenameFlags::EXCHANGE) {
+        Ok(()) => fs::remove_file(draft),
+        // There is no earlier copy, or this file system cannot exchange.
+        Err(_) => fs::rename(draft, path),
     }
 }
 

@@ -117,7 +117,7 @@ impl MainLoop {
                         self.scan_backoff.reset();
                     }
                     delay = FILES_SETTLE;
-                    if event == FileEvent::State { Depth::Pods } else { Depth::Everything }
+                    if event <= FileEvent::State { Depth::Pods } else { Depth::Everything }
                 }
                 depth = when_some(self.cluster.as_mut().map(ClusterView::changed)) => {
                     if depth == Depth::Pods && self.take_pods_without_reading().is_some() {

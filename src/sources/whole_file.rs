@@ -1,18 +1,14 @@
 //! Writes files that another program may be reading.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Write};
 use std::path::Path;
 
 /// A reader sees the old text or the new, never a part. A link or a device, like `/dev/stdout`, is written through.
 pub(crate) fn replace(path: &Path, text: &str) -> io::Result<()> {
-    replace_from(path, &mut text.as_bytes())
-}
-
-pub(crate) fn replace_from(path: &Path, content: &mut impl Read) -> io::Result<()> {
     let existing = path.symlink_metadata().ok();
     if existing.as_ref().is_some_and(|found| !found.is_file()) {
-        return io::copy(content, &mut File::create(path)?).map(drop);
+        return std::fs::write(path, text);
     }
     // Readers of RTE's status folder pass over names with this prefix.
     let mut builder = tempfile::Builder::new();
@@ -21,7 +17,7 @@ pub(crate) fn replace_from(path: &Path, content: &mut impl Read) -> io::Result<(
     if let Some(existing) = existing {
         draft.as_file().set_permissions(existing.permissions())?;
     }
-    io::copy(content, draft.as_file_mut())?;
+    draft.write_all(text.as_bytes())?;
     draft.persist(path)?;
     Ok(())
 }

@@ -107,8 +107,8 @@ impl Rejections {
                 _ = news.send(News::Rejected(Notice::new(case.pod, &account)));
                 tokio::task::yield_now().await;
             }
-            let next_forgetting = moments.forget(cases.oldest_arrival(), now);
-            let due = cases.open.iter().map(|case| case.due).chain(next_forgetting).min();
+            moments.forget(cases.oldest_arrival(), now);
+            let due = cases.open.iter().map(|case| case.due).min();
             let mut pods = cluster.pods.clone();
             tokio::select! {
                 Ok(()) = pods.changed() => {}

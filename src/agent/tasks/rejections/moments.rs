@@ -39,20 +39,19 @@ impl Moments {
         self.present = reading;
     }
 
-    /// Keeps what the waiting pods may have met, and one moment before. Says when to call it again.
-    pub(super) fn forget(&mut self, oldest_arrival: Option<Instant>, now: Instant) -> Option<Instant> {
+    /// Keeps what the waiting pods may have met, and one moment before.
+    pub(super) fn forget(&mut self, oldest_arrival: Option<Instant>, now: Instant) {
         let arrival = oldest_arrival.unwrap_or(now);
         while let Some(&(_, ended_at)) = self.past.front() {
             let expiry =
                 ended_at + if ended_at + LEAD > arrival && oldest_arrival.is_some() { LONGEST_WAIT } else { LEAD };
             let is_surplus = self.past.len() > MOST_PAST || self.past.get(1).is_some_and(|(_, next)| *next <= arrival);
             if now < expiry && !is_surplus {
-                return Some(expiry);
+                return;
             }
             self.past.pop_front();
             self.gap_until = self.gap_until.max(Some(ended_at + USUAL_LEAD));
         }
-        None
     }
 
     /// The first moment that explains the rejection, or else the likeliest. Those that know of the pod come first.
