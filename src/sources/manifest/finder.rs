@@ -110,7 +110,11 @@ fn pods_of(object: &Field, kind: &str) -> Result<Vec<Result<Made, Fault>>, Fault
         (group, _) if group == "apiextensions.k8s.io" || DESCRIPTIONS.contains(&&*format!("{kind}.{group}")) => {
             Vec::new()
         }
-        _ => custom(&spec, 1),
+        (group, _) if group.ends_with(".k8s.io") => custom(&spec, 1),
+        _ => {
+            let parts = object.keys().filter(|key| !["metadata", "status"].contains(key));
+            parts.flat_map(|key| custom(&object.get(key), 1)).collect()
+        }
     })
 }
 
@@ -145,7 +149,7 @@ fn replicas(holder: &Field) -> Result<u32, Fault> {
     Ok(count("replicas")?.unwrap_or(parallel))
 }
 
-/// Custom resources put their pod templates anywhere in their spec. Whatever else in it looks like a pod is a fault.
+/// Custom resources put their pod templates anywhere. Whatever else in them looks like a pod is a fault.
 fn custom(field: &Field, copies: u32) -> Vec<Result<Made, Fault>> {
     if field.value["spec"]["containers"].is_array() {
         return vec![from_template(field, copies)];
@@ -154,22 +158,24 @@ fn custom(field: &Field, copies: u32) -> Vec<Result<Made, Fault>> {
     let copies = copies.saturating_mul(replicas(field).unwrap_or(1));
     let nested = field.children().filter(|child| child.value.is_object() || child.value.is_array());
     let mut pods: Vec<_> = nested.flat_map(|child| custom(&child, copies)).collect();
-    if let Some(key) = sign_of_pods(field.value).filter(|_| pods.is_empty()) {
+    if let Some(key) = sign_of_pods(field.value, !pods.is_empty()) {
         pods.push(Err(field.get(key).fault("this seems to make pods, but not from a pod template")));
     }
     pods
 }
 
-/// A key by which an operator's users ask for containers, or for their resources.
-fn sign_of_pods(value: &Value) -> Option<&str> {
+/// A key by which an operator's users ask for containers, for their resources, or for copies that we do not count.
+fn sign_of_pods(value: &Value, is_above_pods: bool) -> Option<&str> {
     let is_compute = |name: &String| name == "cpu" || name == "memory" || name.contains('/') || name.contains("gpu");
     let asks = |amounts: &Value| amounts.as_object().is_some_and(|amounts| amounts.keys().any(is_compute));
     let is_sign = |(key, value): &(&String, &Value)| match key.as_str() {
         "containers" => value.is_array(),
         "image" | "imageName" => value.is_string(),
-        "resources" => asks(value) || asks(&value["limits"]) || asks(&value["requests"]),
-        "cores" | "replicas" | "instances" => value.is_u64(),
-        _ => false,
+        "resources" if asks(value) => true,
+        "cores" | "instances" => value.is_u64(),
+        "replicas" => value.is_u64() && !is_above_pods,
+        "size" | "count" => value.as_u64() > Some(1) && is_above_pods,
+        _ => asks(&value["limits"]) || asks(&value["requests"]),
     };
     value.as_object()?.iter().find(is_sign).map(|(key, _)| key.as_str())
 }

@@ -120,6 +120,10 @@ fn whatever_else_seems_to_make_pods_is_named() {
         ("{driver: {cores: 2}}", "line 3: spec.driver.cores"),
         ("{templates: [{container: {image: a}}]}", "line 3: spec.templates[0].container.image"),
         ("{head: {spec: {containers: [{name: a}]}}, side: {resources: {limits: {a.com/gpu: 1}}}}", "line 3: spec.side"),
+        ("{resources: {limits: {cpu: 40}}, more: {spec: {containers: [{name: a}]}}}", "line 3: spec.resources"),
+        ("{trainer: {resourcesPerNode: {requests: {cpu: 40}}}}", "line 3: spec.trainer.resourcesPerNode"),
+        ("{size: 8, worker: {spec: {containers: [{name: a}]}}}", "line 3: spec.size"),
+        ("{}\nobjects: [{spec: {image: a}}]", "line 4: objects[0].spec.image"),
     ] {
         let odd =
             format!("apiVersion: a.com/v1\nkind: Odd\nspec: {spec}\nmetadata: {{name: x}}\n---\n{}", pod("image: a"));
