@@ -44,9 +44,12 @@ enum Question {
     /// Where each pod of some nodes would go
     #[command(group(ArgGroup::new("which").required(true)))]
     Drain {
-        /// The nodes to drain together
+        /// Short for --node
         #[arg(value_name = "NODE", group = "which")]
         nodes: Vec<String>,
+        /// A node to drain. Repeat it to drain several together
+        #[arg(long, value_name = "NAME", group = "which")]
+        node: Vec<String>,
         /// Ask it of every node, each by itself
         #[arg(long, group = "which")]
         any_one: bool,
@@ -139,7 +142,8 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
             common.output.output.emit(&drains, || page::drains(&drains, terminal))?;
             drains.verdict()
         }
-        Question::Drain { nodes, common, .. } => {
+        Question::Drain { nodes, node, common, .. } => {
+            let nodes = if nodes.is_empty() { node } else { nodes };
             let cluster = common.read().await?;
             let ground = common.ground(&cluster, Vec::new())?;
             let plan = common.search(|effort| plan::drain(&ground, &nodes, effort))?;
