@@ -14,6 +14,9 @@
 {{- $_ := unset $config $key }}
 {{- end }}
 {{- end }}
+{{- if and $certificate (hasPrefix (print $root "/") (get (.Values.config | default dict) "kubeletCa" | toString)) }}
+{{- fail "set kubelet.certificate or config.kubeletCa, not both; one file can hold several certificates" }}
+{{- end }}
 {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
 {{- with $config }}
 {{- $_ := set $annotations "checksum/config" (toJson . | sha256sum) }}
