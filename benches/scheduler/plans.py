@@ -34,7 +34,8 @@ class Cost(NamedTuple):
 
 def create_node(api: Api, number: int, pods: int) -> None:
     """Every zone gets pods, so none has all its CPUs free."""
-    rng, zones = Random(number), []
+    rng = Random(number)
+    zones: list[Zone] = []
     for firsts in (range(CORES), range(CORES, 2 * CORES)):
         cpus = [cpu for first in firsts for cpu in (first, first + 2 * CORES)]
         zones.append(Zone(cpus, cpus[0 if zones else 2 :], 0, 0))
@@ -57,7 +58,7 @@ def create_node(api: Api, number: int, pods: int) -> None:
 
 def measure(cluster: Cluster, words: list[str], expected: str) -> Cost:
     """The quickest of a few runs. `expected` must be in what it prints."""
-    command = [numawatch_binary(), *words, f"--kubeconfig={cluster.kubeconfig}"]
+    command = [str(numawatch_binary()), *words, f"--kubeconfig={cluster.kubeconfig}"]
     output, costs = cluster.dir / "output", []
     for _ in range(RUNS):
         start = time.monotonic()

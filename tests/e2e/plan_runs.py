@@ -153,9 +153,9 @@ class Run:
 
     def workload(self, cpus: int, is_new: bool = False) -> Json:
         rng, self.made = self.rng, self.made + 1
-        limits = {"cpu": cpus, "memory": f"{rng.choice([1, 1, 2, 3])}Gi"}
+        limits: Json = {"cpu": cpus, "memory": f"{rng.choice([1, 1, 2, 3])}Gi"}
         app = container("app", limits | ({NIC: 1} if rng.random() < 0.2 else {}))
-        small = {"cpu": 1, "memory": "256Mi"}
+        small: Json = {"cpu": 1, "memory": "256Mi"}
         specs: list[Json] = [
             {"containers": [container("app", requests={"cpu": cpus})]},
             {"containers": [app, container("side", small)]},

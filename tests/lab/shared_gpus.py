@@ -5,7 +5,7 @@ import random
 import uuid
 from collections.abc import Iterable
 
-from lab import rpc
+from lab import Json, rpc
 from lab.kubelet import DEVICE_CHECKPOINT
 from lab.node import LISTER
 from lab.scripted import ScriptedKubelet, allocatable_of
@@ -32,7 +32,7 @@ class SharedGpus:
         gpus = [f"GPU-{uuid.UUID(int=chance.getrandbits(128))}" for _ in range(GPUS)]
         self._ids = [f"{gpus[n * GPUS // count]}::{n}" for n in range(count)]
         self._order = chance.sample(range(count), count)
-        rest = allocatable_of(node.machine) | {"devices": []}
+        rest: Json = allocatable_of(node.machine) | {"devices": []}
         node.replies["GetAllocatableResources"] = self._entries(1, self._order) + rpc.encode_reply(
             f"{LISTER}/GetAllocatableResources", rest
         )
