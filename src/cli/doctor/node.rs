@@ -145,7 +145,8 @@ impl Subject<'_> {
                 known.message == finding.message || known.check == finding.check && known.check.ends_with("-manager")
             };
             let has_pods = self.snapshot.as_ref().is_some_and(|snapshot| snapshot.pods.is_some());
-            if !findings.iter().any(is_known) && !(has_pods && cluster::ABOUT_THE_NODE.contains(&finding.check)) {
+            let is_covered = has_pods && cluster::ABOUT_THE_NODE.contains(&finding.check);
+            if !is_covered && !findings.iter().any(is_known) {
                 findings.push(Finding { nodes: Vec::new(), ..finding });
             }
         }

@@ -17,6 +17,7 @@ use crate::model::nrt::Nrt;
 pub(super) type SiteId = usize;
 pub(super) type ShapeId = usize;
 pub(super) type PodId = usize;
+type Slots = Rc<[(SiteId, u64)]>;
 
 pub(crate) struct Ground<'a> {
     pub(super) cluster: &'a ClusterSnapshot,
@@ -27,7 +28,7 @@ pub(crate) struct Ground<'a> {
     /// The pods that already wait for a node, and would take any room that a plan leaves open.
     pub(super) queued: BTreeSet<ShapeId>,
     scans: RefCell<HashMap<ShapeId, Scan>>,
-    pub(super) slots: RefCell<HashMap<ShapeId, Rc<[(SiteId, u64)]>>>,
+    pub(super) slots: RefCell<HashMap<ShapeId, Slots>>,
 }
 
 #[derive(Debug, thiserror::Error)]

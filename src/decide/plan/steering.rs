@@ -230,8 +230,8 @@ impl Steering<'_> {
             true => *count > 1 && self.lures(&after, site, who.shape(ground), true),
             false => is_lured(other.shape(ground), true),
         };
-        !self.waiting.iter().any(competes)
-            && !(self.closed.contains(&site) && ground.queued.iter().any(|shape| is_lured(*shape, false)))
+        let draws_queued = || self.closed.contains(&site) && ground.queued.iter().any(|shape| is_lured(*shape, false));
+        !self.waiting.iter().any(competes) && !draws_queued()
     }
 
     /// The open sites that [`Self::lures`] is true of.

@@ -159,7 +159,7 @@ impl<'a> Evictor<'a> {
         let event = Warning { kind: "Pod", about: &pod.metadata, host, reason: "ReclaimedEvicted", message: &reason };
         for pause in EVENT_PAUSES {
             tokio::time::sleep(pause).await;
-            match event.post(&self.api).await {
+            match event.post(self.api).await {
                 Ok(()) => return,
                 Err(error) => warn!("cannot leave an Event on the evicted pod: {}", printable(&error.to_string())),
             }

@@ -6,6 +6,8 @@ use super::{CpuLayout, common};
 use crate::base::units::CpuSet;
 use crate::decide::admission::{Budget, Unknown};
 
+type Zones = Vec<usize>;
+
 /// One request. Zones go by their position in the kubelet's order.
 struct Dealer<'a> {
     free: Vec<usize>,
@@ -55,7 +57,7 @@ impl Dealer<'_> {
     }
 
     /// The `width` zones that each give a share, and those of them that give the remainder.
-    fn most_even(&self, width: usize) -> Result<Option<(Vec<usize>, Vec<usize>)>, Unknown> {
+    fn most_even(&self, width: usize) -> Result<Option<(Zones, Zones)>, Unknown> {
         let (mut best, mut best_extras) = (Best::default(), Vec::new());
         let share = self.share(width);
         for sharers in combinations(&Vec::from_iter(0..self.free.len()), width) {
