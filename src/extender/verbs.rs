@@ -68,16 +68,18 @@ pub(super) async fn preempt(shared: &Shared, request: Preemption) -> Result<Pree
     };
     let uids = |victims: &Victims| victims.pods.iter().map(|victim| victim.uid.clone()).collect();
     let mut proposals = fleet::Victims::from_iter(sent.iter().map(|(node, victims)| (node.clone(), uids(victims))));
+    let preemptor = fleet::Preemptor { uid: &pod.metadata.uid, demand: &demand };
     let mut kept = shared.with(|state| {
         if state.fleet.is_making_room(&pod.status.nominated_node_name, &demand) {
             proposals.clear();
         }
-        state.sight().map(|()| state.fleet.sufficient(&demand, &proposals))
+        state.sight().map(|()| state.fleet.sufficient(preemptor, &proposals))
     })?;
     if kept.is_empty() && !proposals.is_empty() {
         // The scheduler does not check the victims that we add against any budget.
         let guarded = namespaces_with_budgets(shared).await?;
-        kept = shared.with(|state| state.fleet.widened(&demand, &proposals, |namespace| !guarded.contains(namespace)));
+        kept =
+            shared.with(|state| state.fleet.widened(preemptor, &proposals, |namespace| !guarded.contains(namespace)));
     }
     let victims = |(node, uids): (String, Vec<String>)| {
         let budget_violations = sent.get(&node).map_or(0, |victims| victims.budget_violations);

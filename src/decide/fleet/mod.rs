@@ -25,7 +25,7 @@ pub(crate) use demand::{Demand, may_be_sensitive};
 use node::{Node, Object};
 pub(crate) use outlook::{Obstacle, Outlook};
 use pods::Whereabouts;
-pub(crate) use preemption::Victims;
+pub(crate) use preemption::{Preemptor, Victims};
 pub(crate) use score::{Fit, Scoring, scores};
 pub(crate) use sieve::{Sieve, Sleeper};
 
@@ -107,6 +107,7 @@ impl Fleet {
     /// Lets time pass: objects go stale, and what nothing refers to is dropped.
     pub(crate) fn advance_to(&mut self, now: Duration) {
         self.now = now;
+        self.drop_lapsed_nominations();
         for slot in 0..self.nodes.len() {
             if self.nodes[slot].is_stale() != self.nodes[slot].is_overdue(now) {
                 self.change(slot, |_| ());

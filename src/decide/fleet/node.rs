@@ -133,7 +133,7 @@ impl Node {
         let outlook = self.judge(expected, demand, budget);
         if outlook.is_certain() && !self.nominees.is_empty() {
             let emptier = self.once_cleared(expected);
-            if emptier.is_some_and(|emptier| self.displaces_a_nominee(&emptier, demand, budget)) {
+            if emptier.is_some_and(|emptier| self.displaces_a_nominee(&emptier, demand, None, budget)) {
                 return Outlook::Barred(Obstacle::Promised);
             }
         }
@@ -185,12 +185,13 @@ impl Node {
         Some(cleared)
     }
 
-    /// A nominee has no claim against a higher priority, or against its own twin, which it could as well be.
-    pub fn displaces_a_nominee(&self, kubelet: &Kubelet, demand: &Demand, budget: &Budget) -> bool {
+    /// A nominee has no claim against a higher priority, or against itself. With no `uid`, it could as well be its twin.
+    pub fn displaces_a_nominee(&self, kubelet: &Kubelet, demand: &Demand, uid: Option<&str>, budget: &Budget) -> bool {
         let (mut without, mut with) = (kubelet.clone(), kubelet.clone());
         with.place("", &demand.pod, budget);
-        let has_claim = |(uid, nominee): &(&Uid, &Arc<Demand>)| {
-            nominee.priority() >= demand.priority() && nominee.id != demand.id && !self.residents.contains_key(*uid)
+        let has_claim = |&(other, nominee): &(&Uid, &Arc<Demand>)| {
+            let is_itself = uid.map_or(nominee.id == demand.id, |uid| *uid == **other);
+            nominee.priority() >= demand.priority() && !is_itself && !self.residents.contains_key(other)
         };
         self.nominees.iter().filter(has_claim).any(|(uid, nominee)| {
             without.place(uid, &nominee.pod, budget).is_admitted()

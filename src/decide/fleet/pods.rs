@@ -1,10 +1,14 @@
 //! Following the API server's pods.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::node::{Resident, Stage};
 use super::{Demand, Fleet, Slot, Uid};
 use crate::model::cluster::Pod;
+
+/// The scheduler clears a nomination if it asks before the object shows the room. The claim outlasts its longest backoff.
+pub(super) const CLAIM_OUTLASTS_NOMINATION: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug)]
 pub(super) enum Whereabouts {
@@ -17,6 +21,7 @@ pub(super) struct Unbound {
     pub namespace: Arc<str>,
     pub demand: Option<Arc<Demand>>,
     pub nominated_to: Option<Slot>,
+    pub nomination_cleared_at: Option<Duration>,
     /// Where it is queued or has been sent.
     pub headed_to: Option<Slot>,
     /// Its last filter found a node that was certain, so an open verdict will not do.
@@ -91,8 +96,9 @@ impl Fleet {
     fn set_unbound(&mut self, pod: &Pod) {
         let (uid, demand) = (Uid::from(pod.metadata.uid.as_str()), self.demands.of(pod));
         let nomination = Some(&pod.status.nominated_node_name).filter(|name| !name.is_empty() && demand.is_some());
-        let nominated_to = nomination.map(|name| self.slot(name));
         let earlier = self.unbound(&uid).cloned().unwrap_or_default();
+        let nomination_cleared_at = nomination.is_none().then(|| earlier.nomination_cleared_at.unwrap_or(self.now));
+        let nominated_to = nomination.map(|name| self.slot(name)).or(earlier.nominated_to);
         if earlier.nominated_to != nominated_to {
             if let Some(slot) = earlier.nominated_to {
                 self.change(slot, |node| drop(node.nominees.remove(&uid)));
@@ -102,8 +108,19 @@ impl Fleet {
             }
         }
         let namespace = pod.metadata.namespace.as_str().into();
-        self.pods.insert(uid, Whereabouts::Unbound(Box::new(Unbound { namespace, demand, nominated_to, ..earlier })));
+        let unbound = Unbound { namespace, demand, nominated_to, nomination_cleared_at, ..earlier };
+        self.pods.insert(uid, Whereabouts::Unbound(Box::new(unbound)));
         self.version += 1;
+    }
+
+    pub(super) fn drop_lapsed_nominations(&mut self) {
+        let cleared_at = |uid: &str| self.unbound(uid)?.nomination_cleared_at;
+        let has_lapsed = |uid: &&Uid| cleared_at(uid).is_some_and(|at| self.now > at + CLAIM_OUTLASTS_NOMINATION);
+        for uid in Vec::from_iter(self.nodes.iter().flat_map(|node| node.nominees.keys()).filter(has_lapsed).cloned()) {
+            if let Some(slot) = self.unbound_mut(&uid).and_then(|pod| pod.nominated_to.take()) {
+                self.change(slot, |node| drop(node.nominees.remove(&uid)));
+            }
+        }
     }
 
     /// The node that is spared keeps the pod's place among its arrivals.

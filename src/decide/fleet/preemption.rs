@@ -10,6 +10,12 @@ use crate::decide::admission::{Budget, Kubelet};
 /// The UIDs of the pods to kill, by node.
 pub(crate) type Victims = BTreeMap<String, Vec<String>>;
 
+#[derive(Clone, Copy)]
+pub(crate) struct Preemptor<'a> {
+    pub uid: &'a str,
+    pub demand: &'a Demand,
+}
+
 impl Fleet {
     /// Whether the node will take the pod once what is leaving has left. Then nobody else need die.
     pub(crate) fn is_making_room(&self, node: &str, demand: &Demand) -> bool {
@@ -17,35 +23,41 @@ impl Fleet {
     }
 
     /// Those of the scheduler's proposals after which the pod would be admitted.
-    pub(crate) fn sufficient(&self, demand: &Demand, proposals: &Victims) -> Victims {
+    pub(crate) fn sufficient(&self, pod: Preemptor, proposals: &Victims) -> Victims {
         let outlook = |(name, victims): (&String, &Vec<String>)| match self.slots.get(name) {
-            Some(slot) => self.by_policy(self.nodes[*slot].outlook_without(victims, demand, &self.budget())),
+            Some(slot) => self.by_policy(self.nodes[*slot].outlook_without(victims, pod, &self.budget())),
             None => Outlook::Unwatched,
         };
         let mut outlooks = Vec::from_iter(proposals.iter().map(outlook));
         Outlook::prefer_certain(&mut outlooks);
-        let kept = proposals.iter().zip(outlooks).filter(|(_, outlook)| outlook.obstacle().is_none());
+        // Nobody dies for a guess, unless the node may need the pod to work at all.
+        let is_enough = |outlook: Outlook| {
+            outlook.obstacle().is_none() && (outlook != Outlook::Open || pod.demand.pod.is_critical())
+        };
+        let kept = proposals.iter().zip(outlooks).filter(|(_, outlook)| is_enough(*outlook));
         kept.map(|((name, victims), _)| (name.clone(), victims.clone())).collect()
     }
 
     /// The proposals that more victims of a lower priority make sufficient. `may_add` is given a pod's namespace.
-    pub(crate) fn widened(&self, demand: &Demand, proposals: &Victims, may_add: impl Fn(&str) -> bool) -> Victims {
+    pub(crate) fn widened(&self, pod: Preemptor, proposals: &Victims, may_add: impl Fn(&str) -> bool) -> Victims {
         let widen = |(name, victims): (&String, &Vec<String>)| {
             let node = &self.nodes[*self.slots.get(name)?];
-            Some((name.clone(), node.widen(victims, demand, &may_add, &self.budget())?))
+            Some((name.clone(), node.widen(victims, pod, &may_add, &self.budget())?))
         };
         proposals.iter().filter_map(widen).collect()
     }
 }
 
 impl Node {
-    fn outlook_without(&self, victims: &[String], demand: &Demand, budget: &Budget) -> Outlook {
+    fn outlook_without(&self, victims: &[String], Preemptor { uid, demand }: Preemptor, budget: &Budget) -> Outlook {
         let expected = match self.expected_for(demand) {
             Ok(expected) => expected,
             Err(outlook) => return outlook,
         };
         match self.without(expected, victims) {
-            Some(left) if self.displaces_a_nominee(&left, demand, budget) => Outlook::Barred(Obstacle::Promised),
+            Some(left) if self.displaces_a_nominee(&left, demand, Some(uid), budget) => {
+                Outlook::Barred(Obstacle::Promised)
+            }
             Some(left) => outlook_on(&left, demand, budget),
             None => Outlook::Open,
         }
@@ -61,15 +73,15 @@ impl Node {
     fn widen(
         &self,
         proposed: &[String],
-        demand: &Demand,
+        pod: Preemptor,
         may_add: impl Fn(&str) -> bool,
         budget: &Budget,
     ) -> Option<Vec<String>> {
         let priority = |uid: &String| self.residents.get(uid.as_str()).map(|pod| pod.demand.priority());
-        let suffice = |victims: &[String]| self.outlook_without(victims, demand, budget).is_certain();
-        let lesser = self.residents.iter().filter(|(_, pod)| {
-            let is_killable = pod.stage == Stage::Bound && pod.static_uid.is_none();
-            is_killable && pod.demand.priority() < demand.priority() && may_add(&pod.namespace)
+        let suffice = |victims: &[String]| self.outlook_without(victims, pod, budget).is_certain();
+        let lesser = self.residents.iter().filter(|(_, other)| {
+            let is_killable = other.stage == Stage::Bound && other.static_uid.is_none();
+            is_killable && other.demand.priority() < pod.demand.priority() && may_add(&other.namespace)
         });
         let mut lesser = Vec::from_iter(lesser.map(|(uid, _)| uid.to_string()).filter(|uid| !proposed.contains(uid)));
         lesser.sort_by_key(|uid| Reverse(priority(uid)));
