@@ -77,7 +77,10 @@ impl Kubelet {
             if let Some(position) = self.position(pod.kubelet_uid()) {
                 let tenant = Arc::make_mut(&mut Arc::make_mut(&mut self.tenants)[position]);
                 (tenant.name, tenant.charge) = (Some(pod.name()), charge);
-            } else if self.view == View::WithPods && pod.is_acknowledged() && self.is_sensitive(&pod.spec, pod.qos()) {
+            } else if self.view == View::WithPods
+                && pod.is_acknowledged()
+                && self.is_sensitive(&pod.granted_spec(), pod.qos())
+            {
                 self.note_uncounted(pod);
             }
         }
@@ -96,7 +99,7 @@ impl Kubelet {
             if coarse.counts_init_containers { Vec::new() } else { ledger::unlisted_at_most(pod, self.rules()) };
         hidden.into_iter().for_each(|(resource, _)| self.lacks(Gap::InitContainers(resource)));
         if !pod.is_being_deleted() {
-            let share = Managers::share_of(self, &pod.spec, pod.qos());
+            let share = Managers::share_of(self, &pod.granted_spec(), pod.qos());
             let totals = Arc::make_mut(&mut self.totals);
             for (name, amount) in share.lasting_containers().flat_map(|container| &container.resources.requests) {
                 *totals.pinned.entry(name.clone()).or_default() += *amount;

@@ -41,15 +41,16 @@ pub(super) struct Demands {
 impl Demands {
     /// `None` for a pod that no manager of any node would touch.
     pub fn of(&mut self, pod: &Pod) -> Option<Arc<Demand>> {
-        let (spec, class) = (&pod.spec, pod.qos());
-        if !may_be_sensitive(spec, class) {
+        let class = pod.qos();
+        if !may_be_sensitive(&pod.spec, class) {
             return None;
         }
-        let spec = PodSpec { node_name: String::new(), termination_grace_period_seconds: None, ..spec.clone() };
+        // A resize that the kubelet will never grant stays in the spec.
+        let spec = PodSpec { node_name: String::new(), termination_grace_period_seconds: None, ..pod.granted_spec() };
         let key = serde_json::to_vec(&(&spec, class)).expect("a spec's maps have text for keys");
         let demand = self.by_spec.entry(key).or_insert_with(|| {
             self.made += 1;
-            Arc::new(Demand { id: self.made, class, pod: Candidate::copy_of(pod) })
+            Arc::new(Demand { id: self.made, class, pod: Candidate { spec, ..Candidate::copy_of(pod) } })
         });
         Some(demand.clone())
     }

@@ -168,3 +168,13 @@ fn nothing_is_kept_of_pods_and_nodes_that_have_gone() {
     assert_eq!(scene.fleet.nodes.len(), 1);
     assert!(scene.filter_on(&pod("waited", 4), &["successor"])[0].is_certain());
 }
+
+#[test]
+fn a_resize_that_was_not_granted_asks_for_nothing_new() {
+    let mut fleet = Fleet::default();
+    let mut resized = bound(pod("resized", 2));
+    let granted = json!([{"name": "app", "allocatedResources": {"cpu": "1500m", "memory": "100Mi"}}]);
+    resized.status.container_statuses = serde_json::from_value(granted).unwrap();
+
+    assert_eq!(fleet.demand_of(&resized).unwrap().pod.spec.containers[0].whole_cpus(), 0);
+}
