@@ -79,7 +79,8 @@ async fn persist<T, F: Future<Output = Result<T, ApiError>>>(what: &str, request
             Ok(answer) => return Some(answer),
             Err(error) => error,
         };
-        refusals_left -= u8::from(error.status().is_some_and(|status| status != StatusCode::TOO_MANY_REQUESTS));
+        let is_refusal = |status: StatusCode| status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS;
+        refusals_left -= u8::from(error.status().is_some_and(is_refusal));
         if refusals_left == 0 {
             tracing::warn!("cannot {what}: {error}");
             return None;
