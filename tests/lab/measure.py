@@ -79,7 +79,7 @@ class Changes(Closing):
     def events(self) -> list[Json]:
         with self._lock:
             if self._watch.has_ended():
-                self._earlier += self._watch.events
+                self._earlier += [e for e in self._watch.events if e["type"] != "ERROR"]
                 since = self._earlier[-1]["object"]["metadata"]["resourceVersion"]
                 self._watch = self.cleanup.enter_context(self._api.watch(self._collection, since))
             return self._earlier + self._watch.events
