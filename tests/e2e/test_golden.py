@@ -9,7 +9,7 @@ import re
 
 import pytest
 
-from lab import NODES, REPOSITORY, Cluster, container, numawatch, pod, pod_path
+from lab import NODES, REPOSITORY, Cluster, container, numawatch, pod, pod_path, wait_until
 
 DATA, GOLDEN = REPOSITORY / "tests/data", REPOSITORY / "tests/golden"
 SNAPSHOT = DATA / "snapshot-v1-full.json"
@@ -50,6 +50,9 @@ def replayed():
             cluster.api.patch(f"{pod_path(saved['metadata']['name'])}/status", status)
         scanned = numawatch("scan", "--from", "-", "-o", "json", stdin=text)
         cluster.api.apply(json.loads(scanned.stdout))
+        # The API server makes these in its own time, and the report has them.
+        wait_until(lambda: cluster.api.find("/api/v1/namespaces/default/services/kubernetes"))
+        wait_until(lambda: len(cluster.api.items("/api/v1/namespaces")) == 4)
         yield cluster
 
 
