@@ -10,8 +10,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// In bytes. The device plugin API allows 63, and the kubelet does not check.
 const LONGEST_ID: usize = 4096;
-/// A larger set is written packed, since a list of it would not fit in a snapshot.
-pub(super) const MOST_SPELLED_OUT: u64 = 10_000;
+/// A larger set is written packed. Each pod of a full node can have one this large, and they must all fit in a snapshot.
+pub(super) const MOST_SPELLED_OUT: u64 = 256;
 /// How many IDs are held whole while a set is built.
 const BATCH: usize = 1 << 15;
 /// The character that stands for a length of zero. Those just above it need no escape in JSON.
