@@ -15,4 +15,5 @@ pub(crate) use local::{Host, Local};
 pub(crate) use locate::{Breadth, Place, Wish, locate};
 pub(crate) use reading::{Reading, Use};
 pub(crate) use remote::{Fetched, Remote, ask, fetch};
+#[cfg(feature = "hwloc")]
 pub(crate) use saved::Saved;
