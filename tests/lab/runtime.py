@@ -20,8 +20,18 @@ CREATED, RUNNING, EXITED = 0, 1, 2
 LOGS = "container-logs"
 
 
+class Described:
+    """Protobuf crashes when threads make and drop views of one message, so these are made once."""
+
+    config: Message
+
+    def __post_init__(self) -> None:
+        self.metadata = self.config.metadata
+        self.labels, self.annotations = dict(self.config.labels), dict(self.config.annotations)
+
+
 @dataclass
-class Sandbox:
+class Sandbox(Described):
     config: Message
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     created_at: int = field(default_factory=time.time_ns)
@@ -32,7 +42,7 @@ class Sandbox:
 
 
 @dataclass
-class Container:
+class Container(Described):
     """Its environment is its script: see `lab.pods.container`."""
 
     sandbox: Sandbox
@@ -42,11 +52,15 @@ class Container:
     started_at: int = 0
     finished_at: int | None = None
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.image = self.config.image
+
     @property
     def name(self) -> tuple[str, str, str]:
         """Namespace, pod and container."""
-        pod = self.sandbox.config.metadata
-        return pod.namespace, pod.name, self.config.metadata.name
+        pod = self.sandbox.metadata
+        return pod.namespace, pod.name, self.metadata.name
 
     @property
     def resources(self) -> Message:
@@ -67,7 +81,7 @@ class Container:
         self.finished_at = min(end, self.finished_at or end)
 
     def summary(self) -> Json:
-        return _summary(self) | {"image": self.config.image, "image_ref": self.config.image.id}
+        return _summary(self) | {"image": self.image, "image_ref": self.image.id}
 
 
 class Runtime:
@@ -206,11 +220,11 @@ class Runtime:
 def _summary(item: Sandbox | Container) -> Json:
     return {
         "id": item.id,
-        "metadata": item.config.metadata,
+        "metadata": item.metadata,
         "state": item.state,
         "created_at": item.created_at,
-        "labels": dict(item.config.labels),
-        "annotations": dict(item.config.annotations),
+        "labels": item.labels,
+        "annotations": item.annotations,
     }
 
 
@@ -218,7 +232,7 @@ def _matches(query: Message, item: Sandbox | Container) -> bool:
     return (
         query.id in ("", item.id)
         and (not query.HasField("state") or query.state.state == item.state)
-        and all(item.config.labels.get(key) == value for key, value in query.labels.items())
+        and all(item.labels.get(key) == value for key, value in query.labels.items())
     )
 
 
