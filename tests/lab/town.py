@@ -107,7 +107,8 @@ class Town(Closing):
 
     def remove(self, *names: str) -> None:
         for name in set(names):
-            del self.replicas[name]
+            # Its pods can outlive a workload that was removed before.
+            self.replicas.pop(name, None)
             for kind in (BUDGETS, *KINDS):
                 self.api.delete(f"{kind}?fieldSelector=metadata.name={name}")
 
