@@ -61,12 +61,18 @@ pub(super) fn blind_spots(state: &ManagerState) -> Vec<BlindSpot> {
     let of_memory =
         state.memory.as_ref().map(|memory| (Concern::OtherPageSizes(memory.page_sizes.clone()), Unknown::PageSize));
     let of_scope = (aligns && rules.scope.is_none()).then_some((Concern::SeveralContainers, Unknown::NoPolicy));
+    // One device with a zone, even an unhealthy one, makes the kubelet align them all: `deviceHasTopologyAlignment`.
+    let of_devices = state.devices.iter().filter(|(_, devices)| {
+        let seem_zoneless = !devices.places.is_empty() && devices.places.iter().all(|at| at.zones.is_none());
+        aligns && seem_zoneless && devices.unhealthy > 0
+    });
     let all = of_topology
         .into_iter()
         .flatten()
         .map(|why| (Concern::AnyResource, why))
         .chain(of_scope)
         .chain(of_cpus)
-        .chain(of_memory);
+        .chain(of_memory)
+        .chain(of_devices.map(|(name, _)| (Concern::Resource(name.clone()), Unknown::UnhealthyDevices(name.clone()))));
     all.map(|(concern, why)| BlindSpot { concern, why }).collect()
 }

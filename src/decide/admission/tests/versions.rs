@@ -177,3 +177,14 @@ fn an_extended_resource_that_dra_serves_is_left_to_the_scheduler() {
     let alpha = node(35).with_gate("DRAExtendedResource", true);
     assert!(alpha.cause(&pod_of(&[], &[with(container("app", 1, "1Gi"), GPU, 1)])).contains("DRAExtendedResource"));
 }
+
+#[test]
+fn a_device_without_a_zone_gets_no_verdict_beside_an_unhealthy_one_that_may_have_one() {
+    let pod = pod_of(&[], &[with(container("app", 2, "1Gi"), NIC, 1)]);
+    let node = |capacity: u32| {
+        base_node().with_nics(&[&[]]).reporting(34, json!({"allocatable": {NIC: 1}, "capacity": {NIC: capacity}}))
+    };
+
+    assert_ne!(node(1).judge(&pod), "unknown");
+    assert!(node(2).cause(&pod).contains("unhealthy"));
+}
