@@ -101,11 +101,13 @@ def test_a_storm_is_counted_in_full_and_once_and_doctor_names_its_owner(
     wait_until(lambda: not doctor("cluster", *laptop).about("rejected"), "the fix to work")
 
 
-def test_a_rejection_that_the_model_would_not_have_made_is_reported(scripted_agent, cluster):
+def test_a_rejection_that_the_model_would_not_have_made_is_reported(scripted, start_agent, cluster):
     """No real kubelet will do this on request."""
-    scripted, api = scripted_agent.node, cluster.api
+    api = cluster.api
     allocatable = {"cpu": "15", "memory": "30Gi", "pods": "110"}
     api.patch(f"{scripted.path}/status", {"status": {"allocatable": allocatable}})
+    agent = start_agent(scripted)
+    agent.wait_until_ready()
     for name, reason in (("picky", "NodeAffinity"), ("small", UNALIGNED)):
         manifest = guaranteed(name, cpu=1)
         api.create(manifest | {"spec": manifest["spec"] | {"nodeName": scripted.name}})
@@ -114,13 +116,14 @@ def test_a_rejection_that_the_model_would_not_have_made_is_reported(scripted_age
     # A DaemonSet's controller is as quick.
     api.delete(pod_path("picky"), 0)
 
-    wait_equal(lambda: scripted_agent.metric(REJECTIONS), 2)
+    wait_equal(lambda: agent.metric(REJECTIONS), 2)
 
-    assert scripted_agent.metric(MISPREDICTIONS) == 1
-    scripted_agent.wait_for_log("WARN.*default/small .*would have admitted it")
-    assert ("warning", "model") in doctor("pod", "small", "--kubeconfig", cluster.kubeconfig).faults
+    assert agent.metric(MISPREDICTIONS) == 1, events(cluster)["small"]["message"]
+    agent.wait_for_log("WARN.*default/small .*would have admitted it")
+    on_the_node = doctor("pod", "small", *scripted.flags, "--kubeconfig", agent.kubeconfig)
+    assert ("warning", "model") in on_the_node.faults
 
-    as_agent = cluster.api_as(scripted_agent.token_file.read_text())
+    as_agent = cluster.api_as(agent.token_file.read_text())
     forged = events(cluster)["small"] | {"metadata": {"generateName": "forged-"}}
 
     def is_refused():
