@@ -1,4 +1,4 @@
-"""Times `fit` on partly used machines of 34 zones, under every policy. See docs/fit.md.
+"""Times `fit` on partly used machines of 34 zones, under every policy. See docs/benchmark.md.
 
 python3 benches/fit.py "$(release/static-binary)"
 """

@@ -2,7 +2,7 @@
 
 usage: tests/run python tests/check_machines.py FOLDER
 
-FOLDER holds the .tar.bz2 files of hwloc's tests/hwloc/linux. See docs/machines.md.
+FOLDER holds the .tar.bz2 files of hwloc's tests/hwloc/linux. See docs/testing.md.
 """
 
 import json
