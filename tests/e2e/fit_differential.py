@@ -1,4 +1,4 @@
-"""Has `fit` predict each of many random pods, then has a real kubelet judge it. See docs/benchmark.md.
+"""Has `fit` predict many random pods, and a real kubelet judge each. See docs/benchmark.md.
 
 cargo build && tests/run python tests/e2e/fit_differential.py
 """
