@@ -19,6 +19,7 @@ VARYING = {
     r"127\.0\.0\.1:\d+": "ADDRESS",
     r'(?<="resourceVersion": ")\d+': "NUMBER",
     r'(?<="ServerVersion": ")[^"]+': "VERSION",
+    r'(?<="TargetPort": )"?\d+"?': '"PORT"',
 }
 
 
