@@ -24,7 +24,7 @@ impl Terminal {
         let asked = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
         let measured = || terminal_size_of(stdout()).map(|(Width(columns), _)| columns.into());
         Self {
-            has_colour: AutoStream::choice(&stdout()) != ColorChoice::Never,
+            has_colour: AutoStream::choice(&stdout()) != ColorChoice::Never && !is_dumb(),
             width: asked.or_else(measured).filter(|width| *width > 0),
         }
     }
@@ -51,7 +51,12 @@ impl Terminal {
 /// Rows and columns, if standard output is a terminal that can be redrawn.
 pub(crate) fn screen_size() -> Option<(usize, usize)> {
     let (Width(columns), Height(rows)) = terminal_size_of(stdout())?;
-    std::env::var_os("TERM").is_none_or(|name| name != "dumb").then_some((rows.into(), columns.into()))
+    (!is_dumb()).then_some((rows.into(), columns.into()))
+}
+
+/// `anstream` would colour even such a terminal, where `CI` is set.
+fn is_dumb() -> bool {
+    std::env::var_os("TERM").is_some_and(|name| name == "dumb")
 }
 
 /// One of the labelled lines above a table.

@@ -290,7 +290,7 @@ def test_only_a_terminal_gets_colour_and_no_color_takes_it_away(fleet, cleanup):
     assert "\x1b" not in piped
     assert coloured != piped
     assert re.sub(r"\x1b\[\d+m", "", coloured).split() == piped.split()
-    for env in ({"NO_COLOR": "1"}, {"TERM": "dumb"}):
+    for env in ({"NO_COLOR": "1"}, {"TERM": "dumb"}, {"TERM": "dumb", "CI": "true"}):
         assert Screen(cleanup, fleet, env=env).final() == piped
 
 

@@ -87,7 +87,7 @@ def in_container(
 
 def environment(extra: dict[str, str] | None = None) -> dict[str, str]:
     """Ours, less whatever could point a program at the developer's own cluster or settings."""
-    personal = ("KUBE", "NUMAWATCH_", "NODE_NAME", "RUST_LOG", "COLUMNS", "NO_COLOR")
+    personal = ("KUBE", "NUMAWATCH_", "NODE_NAME", "RUST_LOG", "COLUMNS", "NO_COLOR", "CLICOLOR")
     kept = {
         name: value
         for name, value in os.environ.items()
