@@ -8,12 +8,12 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
 from lab.agent import Agent
 from lab.api import NODES, NRTS, Api, ApiError, Json, load_manifests, pod_path
-from lab.cluster import AGENT_NAMESPACE, AGENT_USER, Cluster
+from lab.cluster import AGENT_NAMESPACE, Cluster
 from lab.kubelet import CPU_CHECKPOINT, DEVICE_CHECKPOINT, MEMORY_CHECKPOINT, Kubelet
 from lab.machine import GIB, KIB, MIB, NIC, Device, Machine, Zone
 from lab.network import free_port
 from lab.node import Node
-from lab.nrt import Amounts, attributes, available, figures, quantity, version
+from lab.nrt import attributes, available, figures, quantity, version
 from lab.oracle import wait_for_truth
 from lab.pods import container, guaranteed, pod
 from lab.process import Process
@@ -24,7 +24,6 @@ from lab.waiting import stays, wait_equal, wait_until
 
 __all__ = [
     "AGENT_NAMESPACE",
-    "AGENT_USER",
     "CPU_CHECKPOINT",
     "DEVICE_CHECKPOINT",
     "GIB",
@@ -36,7 +35,6 @@ __all__ = [
     "NRTS",
     "REPOSITORY",
     "Agent",
-    "Amounts",
     "Api",
     "ApiError",
     "Cluster",
