@@ -43,9 +43,9 @@ class Daemon(Service):
         wanted = self._scans() + count
         self.process.wait_until(lambda: self._scans() >= wanted, "scans")
 
-    def wait_for_quiet(self, seconds: float = 1.2) -> None:
-        """Waits for a spell with no scan. The default outlasts the scans that follow a signal."""
-        self.process.wait_until_still(self._scans, seconds, "a spell with no scan")
+    def wait_for_quiet(self) -> None:
+        """Waits for a spell with no scan, which outlasts the scans that follow a signal."""
+        self.process.wait_until_still(self._scans, seconds=1.2, what="a spell with no scan")
 
     def wait_for_nrt(self) -> Json:
         return self.process.wait_until(self.node.nrt, "the first object")

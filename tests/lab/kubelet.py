@@ -156,11 +156,11 @@ class Kubelet(Node):
             name, namespace = pod["metadata"]["name"], pod["metadata"].get("namespace", "default")
             self.wait_for_phase(name, "Running", "Succeeded", "Failed", namespace=namespace)
 
-    def finish(self, name: str, namespace: str = "default") -> None:
+    def finish(self, name: str) -> None:
         """Makes the pod's containers exit, and waits until it has Succeeded or Failed."""
-        for container in self.runtime.containers_of(name, namespace):
+        for container in self.runtime.containers_of(name, "default"):
             container.finish_within(0)
-        self.wait_for_phase(name, "Succeeded", "Failed", namespace=namespace)
+        self.wait_for_phase(name, "Succeeded", "Failed")
 
     def delete(self, name: str, namespace: str = "default", grace: int | None = None) -> None:
         """Deletes the pod, and waits until the API server has dropped it. Grace 0 forces."""

@@ -123,8 +123,8 @@ class Process:
     def log(self) -> str:
         return self.log_file.read_text(errors="replace") if self.log_file.exists() else ""
 
-    def tail(self, lines: int = 25) -> str:
-        return "\n".join(line[:500] for line in self.log().splitlines()[-lines:])
+    def tail(self) -> str:
+        return "\n".join(line[:500] for line in self.log().splitlines()[-25:])
 
     def wait_until(self, probe: Callable[[], T | None], what: str, timeout: float = TIMEOUT) -> T:
         """Like the plain `wait_until`, but gives up when the program ends, and shows its log."""

@@ -40,11 +40,10 @@ def listed_pod(
     name: str,
     cpus: Iterable[int] = (),
     memory: Iterable[Json] = (),
-    devices: Iterable[Device] = (),
     namespace: str = "default",
 ) -> Json:
     """An entry of List's reply, with one container."""
-    held = {"cpu_ids": list(cpus), "memory": list(memory), "devices": device_entries(devices)}
+    held = {"cpu_ids": list(cpus), "memory": list(memory)}
     return {"name": name, "namespace": namespace, "containers": [{"name": "app"} | held]}
 
 
@@ -74,7 +73,6 @@ class ScriptedKubelet(Node):
         config: Json | None = None,
         *,
         name: str = DEFAULT_NAME,
-        start: bool = True,
     ) -> None:
         super().__init__(cluster, machine, name)
         self.replies: dict[str, Json | bytes | rpc.RpcError] = {
@@ -95,8 +93,7 @@ class ScriptedKubelet(Node):
         config = overridden(numa_config(machine), config)
         (self.dir / "config.yaml").write_text(yaml.safe_dump(config))
         self.register()
-        if start:
-            self.start()
+        self.start()
 
     def register(self) -> None:
         self.api.apply({"apiVersion": "v1", "kind": "Node", "metadata": {"name": self.name}})

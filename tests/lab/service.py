@@ -17,10 +17,10 @@ class Service(Closing):
     def log_lines(self, pattern: str) -> list[str]:
         return [line for line in self.log().splitlines() if re.search(pattern, line)]
 
-    def wait_for_log(self, pattern: str, timeout: float = TIMEOUT) -> str:
+    def wait_for_log(self, pattern: str) -> str:
         """The first line that matches the regular expression."""
         what = f"a log line with {pattern!r}"
-        return self.process.wait_until(lambda: self.log_lines(pattern), what, timeout)[0]
+        return self.process.wait_until(lambda: self.log_lines(pattern), what)[0]
 
     def wait_until_ready(self, ready: bool = True) -> None:
         what = f"/readyz to {'pass' if ready else 'fail'}"
