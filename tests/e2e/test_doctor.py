@@ -21,6 +21,7 @@ from lab import (
     wait_until,
 )
 from lab.access import user_with
+from lab.api import says_ready
 from lab.diagnosis import doctor
 from lab.faults import forbidding
 
@@ -50,12 +51,9 @@ def set_status(api, path, status):
 def agent(settled_agent):
     """A real kubelet's agent, whose pod is ready."""
     kubelet = settled_agent.node
-
-    def is_ready():
-        conditions = kubelet.api.get(agent_pod(kubelet))["status"].get("conditions", [])
-        return any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)
-
-    wait_until(is_ready, "the agent's pod to be ready")
+    wait_until(
+        lambda: says_ready(kubelet.api.get(agent_pod(kubelet))), "the agent's pod to be ready"
+    )
     return settled_agent
 
 

@@ -20,6 +20,7 @@ from lab import (
     wait_until,
 )
 from lab.access import user_with
+from lab.api import says_ready
 from lab.lending import Usage
 from lab.peers import RTE_ON_OPENSHIFT
 
@@ -47,11 +48,6 @@ def top(node, *flags):
     return numawatch("top", "--kubeconfig", node.cluster.kubeconfig, *flags)
 
 
-def is_ready(api, path):
-    conditions = api.get(path)["status"].get("conditions", [])
-    return any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)
-
-
 @pytest.fixture(scope="class")
 def agent(shared_cluster):
     """Two pods of 6 CPUs run, so zone 0 has 1 free and zone 1 has 2."""
@@ -63,7 +59,7 @@ def agent(shared_cluster):
         kubelet.run(guaranteed("second", cpu=6))
         kubelet.api.patch(kubelet.path, {"metadata": {"labels": {"pool": "fast"}}})
         kubelet.api.post(NODES, {"metadata": {"name": "control"}})
-        wait_until(lambda: is_ready(kubelet.api, AGENT_POD), "the agent's pod to be ready")
+        wait_until(lambda: says_ready(kubelet.api.get(AGENT_POD)), "the agent's pod to be ready")
         wait_for_truth(started)
         yield started
 
@@ -218,7 +214,7 @@ def test_part_of_a_core_is_refused_on_the_cluster_too(start_kubelet, start_agent
     options = {"cpuManagerPolicyOptions": {"full-pcpus-only": "true"}}
     kubelet = start_kubelet(Machine.uniform(threads=2), options)
     wait_for_truth(start_agent(kubelet))
-    wait_until(lambda: is_ready(kubelet.api, AGENT_POD), "the agent's pod to be ready")
+    wait_until(lambda: says_ready(kubelet.api.get(AGENT_POD)), "the agent's pod to be ready")
     odd = guaranteed("odd", cpu=5)
 
     status, answer = fit(kubelet, odd, "-A")

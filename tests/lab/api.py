@@ -26,6 +26,12 @@ def pod_path(name: str, namespace: str = "default") -> str:
     return f"/api/v1/namespaces/{namespace}/pods/{name}"
 
 
+def says_ready(found: Json) -> bool:
+    """Whether a pod's or a Node's Ready condition is true."""
+    conditions = found.get("status", {}).get("conditions", [])
+    return any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)
+
+
 def load_manifests(file: Path) -> list[Json]:
     return [document for document in yaml.safe_load_all(file.read_text()) if document]
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from lab.agent import Agent
-from lab.api import Json, pod_path
+from lab.api import Json, pod_path, says_ready
 from lab.cluster import AGENT_NAMESPACE, Cluster
 from lab.kubelet import Kubelet
 from lab.machine import Machine
@@ -27,8 +27,7 @@ def app_of(pod: Json) -> str:
 
 
 def is_ready(pod: Json) -> bool:
-    conditions = {each["type"]: each["status"] for each in pod["status"].get("conditions", [])}
-    return conditions.get("Ready") == "True" and "deletionTimestamp" not in pod["metadata"]
+    return says_ready(pod) and "deletionTimestamp" not in pod["metadata"]
 
 
 class Town(Closing):

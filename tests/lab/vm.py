@@ -24,7 +24,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import oci_image
-from lab.api import NODES, Json, pod_path
+from lab.api import NODES, Json, pod_path, says_ready
 from lab.cluster import SERVICE_ADDRESS, Cluster
 from lab.kubelet import PORT as KUBELET_PORT
 from lab.machine import GIB, MIB, Machine, id_list
@@ -163,9 +163,7 @@ class VirtualMachine(Closing):
             raise RuntimeError(f"{path} failed: {status}")
 
     def _ready(self) -> bool:
-        node = self.api.find(f"{NODES}/{self.name}") or {}
-        conditions = node.get("status", {}).get("conditions", [])
-        return any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)
+        return says_ready(self.api.find(f"{NODES}/{self.name}") or {})
 
     def _write_disk(self) -> None:
         root = self._dir / "root"
