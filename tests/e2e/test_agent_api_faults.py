@@ -3,20 +3,19 @@
 import pytest
 
 from lab import (
-    AGENT_NAMESPACE,
     NRTS,
     ApiError,
     attributes,
     available,
     guaranteed,
     listed_pod,
-    pod_path,
     stays,
     version,
     wait_equal,
     wait_for_truth,
     wait_until,
 )
+from lab.cluster import agent_pod_path
 from lab.faults import expire_watches, forbidding, throttling
 from lab.oracle import content
 
@@ -132,7 +131,7 @@ def test_a_passing_403_on_a_list_is_an_outage_and_not_a_lost_right(
 def test_a_rotated_token_is_picked_up(cluster, scripted, scripted_agent):
     old_token = scripted_agent.token_file.read_text()
     scripted_agent.token_file.write_text(cluster.agent_token(scripted.name, "successor"))
-    cluster.api.delete(pod_path(f"numawatch-{scripted.name}", AGENT_NAMESPACE), grace=0)
+    cluster.api.delete(agent_pod_path(scripted.name), grace=0)
 
     def is_revoked():
         try:

@@ -5,7 +5,6 @@ import os
 import pytest
 
 from lab import (
-    AGENT_NAMESPACE,
     NODES,
     NRTS,
     REPOSITORY,
@@ -22,6 +21,7 @@ from lab import (
 )
 from lab.access import user_with
 from lab.api import says_ready
+from lab.cluster import agent_pod_path
 from lab.diagnosis import doctor
 from lab.faults import forbidding
 
@@ -39,10 +39,6 @@ def on_node(agent):
     return doctor(*agent.node.flags, "--kubeconfig", agent.kubeconfig)
 
 
-def agent_pod(node):
-    return pod_path(f"numawatch-{node.name}", AGENT_NAMESPACE)
-
-
 def set_status(api, path, status):
     api.patch(f"{path}/status", {"status": status})
 
@@ -52,7 +48,8 @@ def agent(settled_agent):
     """A real kubelet's agent, whose pod is ready."""
     kubelet = settled_agent.node
     wait_until(
-        lambda: says_ready(kubelet.api.get(agent_pod(kubelet))), "the agent's pod to be ready"
+        lambda: says_ready(kubelet.api.get(agent_pod_path(kubelet.name))),
+        "the agent's pod to be ready",
     )
     return settled_agent
 
@@ -60,7 +57,7 @@ def agent(settled_agent):
 @pytest.fixture
 def ready_agent(scripted_agent):
     """A scripted kubelet's agent, whose pod is ready."""
-    set_status(scripted_agent.node.api, agent_pod(scripted_agent.node), READY)
+    set_status(scripted_agent.node.api, agent_pod_path(scripted_agent.node.name), READY)
     return scripted_agent
 
 
@@ -226,7 +223,7 @@ def test_an_object_that_no_agent_keeps_is_stale_though_its_fingerprint_holds(rea
     ready_agent.process.kill()
 
     unready = {"conditions": [{"type": "Ready", "status": "False"}]}
-    set_status(cluster.api, agent_pod(scripted), unready)
+    set_status(cluster.api, agent_pod_path(scripted.name), unready)
     assert "the agent is not ready" in on_cluster(cluster).about("stale")
 
     cluster.api.delete(scripted.path)

@@ -6,7 +6,6 @@ import re
 import pytest
 
 from lab import (
-    AGENT_NAMESPACE,
     NODES,
     Agent,
     Kubelet,
@@ -15,17 +14,17 @@ from lab import (
     guaranteed,
     numawatch,
     pod,
-    pod_path,
     wait_for_truth,
     wait_until,
 )
 from lab.access import user_with
 from lab.api import says_ready
+from lab.cluster import agent_pod_path
 from lab.lending import Usage
 from lab.peers import RTE_ON_OPENSHIFT
 
 UNALIGNED = "TopologyAffinityError"
-AGENT_POD = pod_path("numawatch-worker-0", AGENT_NAMESPACE)
+AGENT_POD = agent_pod_path("worker-0")
 
 
 def ask(node, *arguments, manifest=None, kubeconfig=None):

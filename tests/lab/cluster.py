@@ -38,6 +38,11 @@ AUDIT_POLICY = {
 }
 
 
+def agent_pod_path(node: str) -> str:
+    """Of the pod that `Cluster.agent_token` creates."""
+    return pod_path(f"numawatch-{node}", AGENT_NAMESPACE)
+
+
 class Request(NamedTuple):
     """A request that the API server answered, from its audit log."""
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from lab.agent import Agent
 from lab.api import Json, pod_path, says_ready
-from lab.cluster import AGENT_NAMESPACE, Cluster
+from lab.cluster import Cluster, agent_pod_path
 from lab.kubelet import Kubelet
 from lab.machine import Machine
 from lab.process import Closing
@@ -57,7 +57,7 @@ class Town(Closing):
                 kubelet.wait_until_ready()
                 self.agents[kubelet.name] = enter(Agent(kubelet, "--detail-listen=off"))
                 self.agents[kubelet.name].wait_for_nrt()
-                self.api.patch(pod_path(f"numawatch-{kubelet.name}", AGENT_NAMESPACE), OF_DAEMONSET)
+                self.api.patch(agent_pod_path(kubelet.name), OF_DAEMONSET)
             for service in (extender, *schedulers):
                 service.wait_until_ready()
 
