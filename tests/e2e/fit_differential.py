@@ -332,8 +332,7 @@ def main() -> int:
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.machines)
     with Cluster() as cluster:
-        cluster.install_crd()
-        cluster.install_rbac()
+        cluster.install_manifests()
         tally = compare_on(cluster, seeds, PODS_PER_MACHINE, options.kubelets)
     print(tally, json.dumps(vars(tally), indent=2), sep="\n")
     return bool(tally.disagreements)

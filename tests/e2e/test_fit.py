@@ -61,8 +61,7 @@ def fit_as_json(*arguments: str | Path, stdin: str = "") -> tuple[int, Json]:
 def node(shared_cluster: Cluster) -> Iterator[Kubelet]:
     """Zone 0 has 3 CPUs free, and zone 1 has 4."""
     shared_cluster.reset()
-    shared_cluster.install_crd()
-    shared_cluster.install_rbac()
+    shared_cluster.install_manifests()
     with Kubelet(shared_cluster) as kubelet, Agent(kubelet):
         kubelet.run(guaranteed("cache-0", cpu=4), guaranteed("db-0", cpu=4))
         kubelet.wait_for_phase("numawatch-worker-0", "Running", namespace="numawatch")

@@ -46,8 +46,7 @@ def verdicts(kubelet: Kubelet, manifest: Json) -> tuple[str | None, str | None]:
 @pytest.fixture(scope="class")
 def shared_kubelet(shared_cluster: Cluster) -> Iterator[Kubelet]:
     shared_cluster.reset()
-    shared_cluster.install_crd()
-    shared_cluster.install_rbac()
+    shared_cluster.install_manifests()
     with Kubelet(shared_cluster) as kubelet, Agent(kubelet):
         yield kubelet
 

@@ -51,8 +51,7 @@ def top(node, *flags):
 def agent(shared_cluster):
     """Two pods of 6 CPUs run, so zone 0 has 1 free and zone 1 has 2."""
     shared_cluster.reset()
-    shared_cluster.install_crd()
-    shared_cluster.install_rbac()
+    shared_cluster.install_manifests()
     with Kubelet(shared_cluster) as kubelet, Agent(kubelet, *Usage(kubelet).flags) as started:
         kubelet.run(guaranteed("first", cpu=6))
         kubelet.run(guaranteed("second", cpu=6))

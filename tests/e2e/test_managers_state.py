@@ -51,8 +51,7 @@ def advised(manifest, changes):
 @pytest.fixture(scope="class")
 def agent(shared_cluster):
     shared_cluster.reset()
-    shared_cluster.install_crd()
-    shared_cluster.install_rbac()
+    shared_cluster.install_manifests()
     config = {
         "topologyManagerPolicy": "restricted",
         "cpuManagerPolicyOptions": {"full-pcpus-only": "true"},

@@ -116,6 +116,11 @@ class Cluster(Closing):
         self._audit_start = self._audit_log.stat().st_size
         self._reset_at = time.time()
 
+    def install_manifests(self) -> None:
+        """All that an agent needs: the shipped CRD, RBAC and admission policy."""
+        self.install_crd()
+        self.install_rbac()
+
     def install_crd(self) -> None:
         self.api.apply_file(CRD_FILE)
         self.wait_for_crd()

@@ -34,8 +34,7 @@ def bare_cluster(shared_cluster: Cluster) -> Cluster:
 @pytest.fixture
 def cluster(bare_cluster: Cluster) -> Cluster:
     """The same, with the shipped CRD and RBAC."""
-    bare_cluster.install_crd()
-    bare_cluster.install_rbac()
+    bare_cluster.install_manifests()
     return bare_cluster
 
 

@@ -89,8 +89,7 @@ class Changes(Closing):
 def installed_cluster() -> Iterator[tuple[Cluster, ExitStack]]:
     """A cluster with the shipped CRD and RBAC, and a stack for what must end before it does."""
     with Cluster() as cluster, ExitStack() as stack:
-        cluster.install_crd()
-        cluster.install_rbac()
+        cluster.install_manifests()
         yield cluster, stack
 
 

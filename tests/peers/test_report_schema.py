@@ -38,8 +38,7 @@ def schema():
 def whole():
     """Of every seeded kind, and of a node with a real kubelet and its zones."""
     with Cluster() as cluster:
-        cluster.install_crd()
-        cluster.install_rbac()
+        cluster.install_manifests()
         Seed(cluster)
         with Kubelet(cluster) as kubelet, Agent(kubelet) as agent:
             kubelet.run(guaranteed("db"))
