@@ -1,6 +1,5 @@
 """`fit` as its users run it: on a node, on a snapshot and on a cluster."""
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -19,6 +18,7 @@ from lab import (
     wait_equal,
 )
 from lab.access import user_with
+from lab.fit import fit_as_json
 
 UNALIGNED = "TopologyAffinityError"
 NO_SUCH_NODE = 'there is no node "wroker-0"; `kubectl get nodes` lists them'
@@ -49,12 +49,6 @@ def fit(manifest: Json | str, *flags: str | Path) -> tuple[int, str]:
     text = manifest if isinstance(manifest, str) else yaml.safe_dump(manifest)
     done = numawatch("fit", "-", *flags, stdin=text, check=False)
     return done.returncode, done.stdout + done.stderr
-
-
-def fit_as_json(*arguments: str | Path, stdin: str = "") -> tuple[int, Json]:
-    done = numawatch("fit", *arguments, "-o", "json", stdin=stdin, check=False)
-    assert done.stdout, done.stderr
-    return done.returncode, json.loads(done.stdout)
 
 
 @pytest.fixture(scope="class")

@@ -15,12 +15,12 @@ from lab import (
     attributes,
     container,
     guaranteed,
-    numawatch,
     pod,
     pod_path,
     wait_equal,
     wait_until,
 )
+from lab.fit import fit_as_json
 from lab.oracle import fingerprint
 
 UNALIGNED = "TopologyAffinityError"
@@ -32,10 +32,10 @@ def api_minor(node: Node) -> int:
 
 
 def predicted(kubelet: Node, manifest: Json) -> str | None:
-    flags = (*kubelet.flags, "--kubeconfig", kubelet.cluster.kubeconfig, "-o", "json")
-    done = numawatch("fit", "-", *flags, stdin=json.dumps(manifest), check=False)
-    assert done.returncode in (0, 1), done.stdout + done.stderr
-    return json.loads(done.stdout)["reason"]
+    flags = (*kubelet.flags, "--kubeconfig", kubelet.cluster.kubeconfig)
+    status, answer = fit_as_json("-", *flags, stdin=json.dumps(manifest))
+    assert status in (0, 1), answer
+    return answer["reason"]
 
 
 def verdicts(kubelet: Kubelet, manifest: Json) -> tuple[str | None, str | None]:

@@ -27,6 +27,7 @@ from lab import (
     wait_equal,
     wait_for_truth,
 )
+from lab.fit import fit_as_json
 
 STATE = "numawatch.io/managers"
 UNALIGNED = "TopologyAffinityError"
@@ -34,9 +35,8 @@ UNALIGNED = "TopologyAffinityError"
 
 def fit(manifest, *flags):
     """The exit status, and the answer for the one node."""
-    done = numawatch("fit", "-", *flags, "-o", "json", stdin=yaml.safe_dump(manifest), check=False)
-    assert done.stdout, done.stderr
-    return done.returncode, json.loads(done.stdout)["workloads"][0]["nodes"][0]
+    status, answer = fit_as_json("-", *flags, stdin=yaml.safe_dump(manifest))
+    return status, answer["workloads"][0]["nodes"][0]
 
 
 def advised(manifest, changes):
