@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lab import GIB, NIC, NODES, NRTS, Api, Cluster, Json, container, numawatch_binary, pod
+from lab.measure import Bounds
 from lab.programs import environment
 from report_seed import owner_reference
 
@@ -25,8 +26,6 @@ REPLICAS, PODS_PER_NODE, PODS_PER_NAMESPACE = 9, 50, 100
 RUNS = 7
 QUIET = {"NUMAWATCH_QUIET": "true"}
 USER = "system:serviceaccount:default:bench"
-
-Bounds = dict[str, bool]
 
 
 class Cost(NamedTuple):

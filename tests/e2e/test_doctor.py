@@ -24,9 +24,9 @@ from lab.api import says_ready
 from lab.cluster import agent_pod_path
 from lab.diagnosis import doctor
 from lab.faults import forbidding
+from lab.oracle import FINGERPRINT
 
 SCHEDULER_CONFIG = (REPOSITORY / "manifests/scheduler/config.yaml").read_text()
-FINGERPRINT = "nodeTopologyPodsFingerprint"
 READY = {"conditions": [{"type": "Ready", "status": "True"}]}
 
 

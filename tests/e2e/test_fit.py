@@ -19,8 +19,8 @@ from lab import (
 )
 from lab.access import user_with
 from lab.fit import fit_as_json
+from lab.kubelet import UNALIGNED
 
-UNALIGNED = "TopologyAffinityError"
 NO_SUCH_NODE = 'there is no node "wroker-0"; `kubectl get nodes` lists them'
 HELM_OUTPUT = """\
 ---

@@ -21,9 +21,9 @@ from lab import (
     wait_until,
 )
 from lab.fit import fit_as_json
+from lab.kubelet import UNALIGNED
 from lab.oracle import fingerprint
 
-UNALIGNED = "TopologyAffinityError"
 WIDER_THAN_A_ZONE = container("app", {"cpu": 9, "memory": "1Gi"})
 
 

@@ -20,10 +20,10 @@ from lab import (
 from lab.access import user_with
 from lab.api import says_ready
 from lab.cluster import agent_pod_path
+from lab.kubelet import UNALIGNED
 from lab.lending import Usage
 from lab.peers import RTE_ON_OPENSHIFT
 
-UNALIGNED = "TopologyAffinityError"
 AGENT_POD = agent_pod_path("worker-0")
 
 

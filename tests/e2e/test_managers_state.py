@@ -28,9 +28,9 @@ from lab import (
     wait_for_truth,
 )
 from lab.fit import fit_as_json
+from lab.kubelet import UNALIGNED
 
 STATE = "numawatch.io/managers"
-UNALIGNED = "TopologyAffinityError"
 
 
 def fit(manifest, *flags):

@@ -6,10 +6,10 @@ import pytest
 
 from lab import ApiError, container, guaranteed, numawatch, pod, pod_path, wait_equal, wait_until
 from lab.diagnosis import doctor
+from lab.kubelet import UNALIGNED
 
 REJECTIONS = "numawatch_admission_rejections_total"
 MISPREDICTIONS = "numawatch_admission_mispredictions_total"
-UNALIGNED = "TopologyAffinityError"
 THEN = "needs 5 CPUs in one zone; node-0 had 3 free"
 
 

@@ -25,6 +25,7 @@ from lab.runtime import SERVICES, Runtime
 CPU_CHECKPOINT = "cpu_manager_state"
 MEMORY_CHECKPOINT = "memory_manager_state"
 DEVICE_CHECKPOINT = "device-plugins/kubelet_internal_checkpoint"
+UNALIGNED = "TopologyAffinityError"
 PORT = 10250
 RESIZING_LOCKED_FROM = 35
 

@@ -21,8 +21,8 @@ from lab import (
     wait_until,
 )
 from lab.lending import SHORT_TIMERS, Usage, chart_rights, reclaimed, supply
+from lab.verdicts import PODS
 
-PODS = "/api/v1/namespaces/default/pods"
 EXAMPLE = REPOSITORY / "manifests/scheduler"
 PATIENCE = 240
 
