@@ -159,7 +159,7 @@ class Kubelet(Node):
 
     def finish(self, name: str) -> None:
         """Makes the pod's containers exit, and waits until it has Succeeded or Failed."""
-        for container in self.runtime.containers_of(name, "default"):
+        for container in self.runtime.containers_of(name):
             container.finish_within(0)
         self.wait_for_phase(name, "Succeeded", "Failed")
 
