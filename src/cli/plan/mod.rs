@@ -133,7 +133,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
             let ground = common.ground(&cluster, wanted(workloads, &cluster)?)?;
             let plan = common.search(|effort| plan::room(&ground, effort));
             common.output.output.emit(&plan, || page::room(&plan, &manifests.apply_command(), terminal))?;
-            Some(plan.found)
+            plan.verdict()
         }
         Question::Drain { any_one: true, common, .. } => {
             let cluster = common.read().await?;

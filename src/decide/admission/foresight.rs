@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::kubelet::{Kubelet, Stock};
 use super::managers::Managers;
-use super::{dra, rules};
+use super::{Unknown, dra, rules};
 use crate::base::units::{CPU, Quantity, ResourceList};
 use crate::model::candidate::Candidate;
 use crate::model::kubelet::{Manager, Scope, TopologyPolicy};
@@ -28,6 +28,11 @@ pub(crate) struct Leftovers(Arc<[Stock]>);
 impl Kubelet {
     pub(crate) fn leftovers(&self) -> Leftovers {
         Leftovers(self.stocks.clone())
+    }
+
+    /// Whether its object counts other pods than it was given. No bound then holds.
+    pub(crate) fn counts_other_pods(&self) -> bool {
+        self.is_stale() || self.blind_spots.iter().any(|spot| matches!(spot.why, Unknown::Stale))
     }
 
     /// Whether the scheduler would consider this node for the pod, given room.

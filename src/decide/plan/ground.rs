@@ -97,6 +97,9 @@ impl<'a> Ground<'a> {
                 }
             }
         }
+        for site in ground.sites.iter_mut().filter(|site| site.kubelet.counts_other_pods()) {
+            site.unknown.get_or_insert("its object counts other pods than run there");
+        }
         ground
     }
 

@@ -1,5 +1,7 @@
 use super::rehearsal::rehearse;
 use super::*;
+use crate::model::cluster_snapshot::SavedPod;
+use crate::model::kubelet::KubeletConfig;
 
 fn moves(plan: &Plan) -> Vec<String> {
     plan.moves.iter().map(|each| format!("{} {}>{}", each.pod.name, each.from, each.to)).collect()
@@ -142,11 +144,15 @@ fn a_new_node_has_the_daemons_of_its_pattern() {
     assert_eq!(town.purchase(&[wanted(&pod("new", 5), 1)], "a").nodes, None);
 }
 
-fn under(town: &Town, change: Value) -> ConfigAnswer {
+fn configuration(change: Value) -> KubeletConfig {
     let keys =
         json!({"topologyManagerPolicy": "single-numa-node", "cpuManagerPolicy": "static", "reservedSystemCPUs": "8"});
-    let memory = json!({"memoryManagerPolicy": "Static", "evictionHard": {"memory.available": "0"}});
-    config(&ground(&town.saved(), &[]), &parsed(with(with(keys, memory), change)), &unhurried())
+    let memory = json!({"memoryManagerPolicy": "Static", "evictionHard": {"memory.available": "0%"}});
+    parsed(with(with(keys, memory), change))
+}
+
+fn under(town: &Town, change: Value) -> ConfigAnswer {
+    config(&ground(&town.saved(), &[]), &configuration(change), &unhurried())
 }
 
 #[test]
@@ -170,4 +176,23 @@ fn a_configuration_is_held_against_the_checkpoints_and_each_order_of_return() {
     );
     assert_eq!(gist(under(&town, json!({"memoryManagerPolicy": "None"}))).2, ["memory_manager_state"]);
     assert_eq!(gist(under(&town, json!({"reservedSystemCPUs": "9"}))), (Some(false), 1, vec![], None));
+}
+
+#[test]
+fn nothing_is_proven_of_a_node_whose_object_is_stale() {
+    let fixed = with(pod("fixed", 1), json!({"metadata": {"ownerReferences": []}}));
+    let town = Town::default().node("a", &[4, 5]).running(0, pod("gone", 4)).running(1, fixed);
+    let (mut with_a_ghost, mut with_a_stranger) = (town.saved(), town.saved());
+    with_a_ghost.pods.remove(0);
+    with_a_stranger.pods.push(SavedPod { uid: "stranger".into(), ..with_a_stranger.pods[1].clone() });
+    with_a_stranger.pods[0].controller = None;
+    let new = [wanted(&with(pod("new", 1), json!({"spec": {"containers": [container("app", 1, ZONE_GI, 0)]}})), 1)];
+    for cluster in [with_a_ghost, with_a_stranger] {
+        let plan = room(&ground(&cluster, &new), &unhurried());
+        assert_eq!((plan.verdict(), plan.proven), (None, false), "{plan:#?}");
+        let bought = nodes(ground(&cluster, &new), Like::Node("a"), &unhurried()).unwrap();
+        assert_eq!((bought.nodes, bought.plan.proven), (Some(1), false));
+        let answer = config(&ground(&cluster, &[]), &configuration(json!({})), &unhurried());
+        assert!(answer.admitted.is_none() && answer.nodes[0].unjudged.is_some());
+    }
 }
