@@ -45,7 +45,7 @@ async fn whole_cluster(source: &SourceArgs) -> anyhow::Result<ExitCode> {
     source.typed.refuse(&["namespace", "node-name"], "on a whole cluster")?;
     source.refuse_overrides()?;
     source.locate(Breadth::Cluster).await?;
-    let saved = cluster::capture(&source.cluster.connect().await?).await?;
+    let saved = super::survey::whole_cluster(&source.cluster.connect().await?).await?;
     // Indented, a large one would be twice the size.
     output::print(&(serde_json::to_string(&saved)? + "\n"))?;
     Ok(ExitCode::SUCCESS)

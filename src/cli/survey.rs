@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::output;
 use crate::decide::doctor::{NodeFacts, Stale, Survey};
 use crate::model::cluster::Pod;
-use crate::sources::cluster::{Api, Member, Nodes, Selection, is_agent};
+use crate::model::cluster_snapshot::ClusterSnapshot;
+use crate::sources::cluster::{self, Api, Member, Nodes, Selection, is_agent};
 
 /// A difference that does not outlast this was a write on its way.
 pub(super) const SETTLING_TIME: Duration = Duration::from_secs(2);
@@ -31,6 +33,22 @@ pub(super) struct Row<'a, T> {
     pub facts: &'a NodeFacts,
     pub stale: Option<Stale>,
     pub tally: &'a T,
+}
+
+/// A plan checks the objects against the pods itself, by UID, so this surveys only the agents' pods.
+pub(super) async fn whole_cluster(api: &Api) -> anyhow::Result<ClusterSnapshot> {
+    let nodes = Nodes::list(api, &Selection::All).await?;
+    let (mut saved, agents) = cluster::capture(api, &nodes).await?;
+    let mut survey = Survey { knows_pods: true, ..Surveyed::without_pods(nodes, |_| ()).survey };
+    agents.iter().for_each(|pod| survey.add(pod, true));
+    survey.caveat().iter().for_each(output::warn);
+    for (name, facts) in &survey.nodes {
+        saved.neglected.extend(survey.neglect(facts).first().map(|why| (name.clone(), why.to_string())));
+    }
+    // Otherwise each object would be copied.
+    drop(survey);
+    saved.strip_objects();
+    Ok(saved)
 }
 
 impl<T: Tally> Surveyed<T> {

@@ -2,6 +2,7 @@
 //!
 //! Of a pod it has the name, the controller and what bears on placing it, so it is safe in a bug report.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::input::{self, InputError, MIB, is_default};
-use crate::model::cluster::{Node, PodStatus};
+use crate::model::cluster::{Metadata, Node, PodStatus};
 use crate::model::kubelet::PodName;
-use crate::model::nrt::Nrt;
+use crate::model::nrt::{Nrt, names};
 
 pub(crate) const KIND: &str = "Cluster";
 /// Rises only when an older program would misread a newer file. Adding an optional field does not raise it.
@@ -28,6 +29,9 @@ pub(crate) struct ClusterSnapshot {
     pub taken_at: Timestamp,
     pub nodes: Vec<Arc<Node>>,
     pub objects: Vec<Arc<Nrt>>,
+    /// By node, why nobody keeps its object true.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub neglected: BTreeMap<String, String>,
     /// Each a Pod with only the fields that bear on placing it. Replicas share one.
     pub templates: Vec<Value>,
     /// Those that have not finished.
@@ -115,6 +119,15 @@ impl ClusterSnapshot {
         match cluster.pods.iter().find(is_dangling) {
             Some(pod) => malformed(format!("the pod {} has a template or a budget that the file lacks", pod.name)),
             None => Ok(cluster),
+        }
+    }
+
+    /// Drops what no plan reads of the objects' metadata.
+    pub(crate) fn strip_objects(&mut self) {
+        for metadata in self.objects.iter_mut().map(|object| &mut Arc::make_mut(object).metadata) {
+            let Metadata { name, mut annotations, .. } = std::mem::take(metadata);
+            annotations.retain(|key, _| key == names::KUBELET_VERSION);
+            *metadata = Metadata { name, annotations, ..Metadata::default() };
         }
     }
 

@@ -14,6 +14,11 @@ fn deployment(scratch: &Scratch, name: &str, cpus: u32, replicas: u32) -> String
     scratch.write(&format!("{name}.json"), manifest.to_string())
 }
 
+fn configuration(scratch: &Scratch, keys: &str) -> String {
+    let header = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration";
+    scratch.write("config.yaml", format!("{header}\n{keys}"))
+}
+
 fn plan(arguments: &[&str]) -> Outcome {
     numawatch(&[&["plan"], arguments, &["--from", CLUSTER, "-o", "json"]].concat())
 }
@@ -46,7 +51,7 @@ fn drain_finds_each_pod_a_place_or_says_who_has_none() {
 #[test]
 fn config_judges_each_pod() {
     let scratch = Scratch::new();
-    let file = |more: &str| scratch.write("config.yaml", format!("kind: KubeletConfiguration\n{more}"));
+    let file = |more: &str| configuration(&scratch, more);
     let answer = plan(&["config", &file("")]).json();
     assert_eq!(answer["nodes"][0]["refusesCheckpoints"].as_object().unwrap().len(), 2);
     let keys = "cpuManagerPolicy: static\nreservedSystemCPUs: 0-1\ntopologyManagerPolicy: single-numa-node";
@@ -89,4 +94,19 @@ fn a_file_of_the_wrong_kind_or_version_is_named() {
     numawatch(&["plan", "drain", "worker-0", "--from", FULL_SNAPSHOT]).fails_with(&["capture -A"]);
     numawatch(&["scan", "--from", CLUSTER]).fails_with(&["plan --from"]);
     plan(&["drain", "worker-0", "-n", "shop"]).fails_with(&["--namespace has no effect"]);
+}
+
+#[test]
+fn a_node_whose_object_nobody_keeps_is_not_judged() {
+    let (scratch, saved) = (Scratch::new(), std::fs::read_to_string(in_repository(CLUSTER)).unwrap());
+    let neglected = r#"{"neglected": {"worker-0": "no agent", "worker-1": "no agent"},"#;
+    let saved = scratch.write("saved.json", saved.replacen('{', neglected, 1));
+    let (small, file) = (deployment(&scratch, "small", 1, 1), configuration(&scratch, ""));
+    for question in
+        [&["room", &small][..], &["drain", "worker-0"], &["config", &file], &["nodes", &small, "--like=worker-0"]]
+    {
+        let outcome = numawatch(&[&["plan"], question, &["--from", &saved]].concat());
+        assert_eq!(outcome.status, Some(2), "{question:?}: {}", outcome.stdout);
+        assert!((outcome.stdout + &outcome.stderr).contains("no agent"), "{question:?}");
+    }
 }

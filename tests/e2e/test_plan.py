@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import yaml
 
 from lab import Machine, container, numawatch, program, run, wait_until
+from lab.cluster import agent_pod_path
 from lab.node import overridden
 from lab.scheduler import why_pending
 from lab.town import Town, app_of, is_ready
@@ -77,3 +78,8 @@ def test_the_printed_commands_move_a_pod_within_its_node(cluster, tmp_path):
         kubelet.start(wait=False)
         wait_until(lambda: not kubelet.process.running, "the kubelet to refuse the file")
         assert "Alpha-level Options not enabled" in kubelet.process.log()
+
+        unready = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
+        town.api.patch(f"{agent_pod_path(kubelet.name)}/status", unready)
+        answer = town.plan("config", "-", stdin=yaml.safe_dump(bad))
+        assert "the agent is not ready" in answer["nodes"][0]["unjudged"]

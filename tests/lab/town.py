@@ -134,6 +134,7 @@ class Town(Closing):
 
     def _assert_published(self, kubelet: Kubelet) -> None:
         """Its object counts the pods that hold something, and none of them is still starting."""
+        assert is_ready(self.api.get(agent_pod_path(kubelet.name))), "its agent is not ready"
         published = {each["name"]: each["value"] for each in (kubelet.nrt() or {})["attributes"]}
         counted = json.loads(published["numawatch.io/managers"])["pods"]
         uids = {pod["metadata"]["name"]: pod["metadata"]["uid"] for pod in self.pods(kubelet.name)}

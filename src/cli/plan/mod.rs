@@ -13,6 +13,7 @@ use clap::ArgGroup;
 
 use super::args::ClusterArgs;
 use super::output::{self, OutputArgs};
+use super::survey;
 use super::table::Terminal;
 use super::typed::Typed;
 use crate::base::units::parse_duration;
@@ -20,7 +21,7 @@ use crate::decide::plan::{self, Effort, Ground, Like, Wanted};
 use crate::model::cluster::Selector;
 use crate::model::cluster_snapshot::{self, ClusterSnapshot};
 use crate::model::snapshot::{self, Snapshot};
-use crate::sources::{cluster, files, kubelet, manifest};
+use crate::sources::{files, kubelet, manifest};
 use progress::Progress;
 
 const MOST_PODS: usize = 10_000;
@@ -234,7 +235,7 @@ impl Common {
 
     async fn read_any(&self) -> anyhow::Result<ClusterSnapshot> {
         self.typed.refuse(&["namespace"], "on a plan, which counts every pod")?;
-        let Some(path) = &self.from else { return cluster::capture(&self.cluster.connect().await?).await };
+        let Some(path) = &self.from else { return survey::whole_cluster(&self.cluster.connect().await?).await };
         self.typed.refuse(&["kubeconfig", "context"], "with --from")?;
         Ok(ClusterSnapshot::parse(path, &files::read_text(path, cluster_snapshot::LIMIT)?)?)
     }

@@ -66,6 +66,13 @@ impl Survey {
 
     /// Each reason that holds, the most lasting first.
     pub(crate) fn staleness(&self, facts: &NodeFacts) -> Vec<Stale> {
+        let mut reasons = self.neglect(facts);
+        reasons.extend((self.knows_pods && facts.has_other_pods()).then_some(Stale::OtherPods));
+        reasons
+    }
+
+    /// Those that mean that nobody keeps the object true. Of the pods, it needs only the agents'.
+    pub(crate) fn neglect(&self, facts: &NodeFacts) -> Vec<Stale> {
         let Some(object) = &facts.object else { return Vec::new() };
         let node = facts.node.as_deref();
         let is_another = |node: &Node| {
@@ -73,15 +80,12 @@ impl Survey {
         };
         let is_down =
             |node: &Node| node.status.conditions.iter().any(|each| each.r#type == "Ready" && each.status != "True");
-        let is_ready =
-            |pod: &Pod| pod.status.conditions.iter().any(|each| each.r#type == "Ready" && each.status == "True");
         let reasons = [
             (Stale::NoNode, self.knows_nodes && node.is_none()),
             (Stale::EarlierNode, node.is_some_and(is_another)),
             (Stale::NodeNotReady, node.is_some_and(is_down)),
             (Stale::AgentGone, self.has_agents && self.lacks_agent(facts)),
-            (Stale::AgentNotReady, !facts.agents.is_empty() && !facts.agents.iter().any(is_ready)),
-            (Stale::OtherPods, self.knows_pods && facts.has_other_pods()),
+            (Stale::AgentNotReady, !facts.agents.is_empty() && !facts.agents.iter().any(Pod::is_ready)),
         ];
         reasons.into_iter().filter_map(|(reason, holds)| holds.then_some(reason)).collect()
     }

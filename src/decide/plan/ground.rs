@@ -51,7 +51,7 @@ pub(super) struct Site {
     pub object: Option<Arc<Nrt>>,
     pub kubelet: Kubelet,
     /// Why its managers cannot be foreseen. It is then judged only for pods that they would not touch.
-    pub unknown: Option<&'static str>,
+    pub unknown: Option<String>,
     /// Whether the plan may use it. The scheduler may in any case.
     pub is_selected: bool,
     pub pods: Vec<PodId>,
@@ -75,7 +75,10 @@ impl<'a> Ground<'a> {
         guarded: &[String],
     ) -> Self {
         let objects: HashMap<_, _> = cluster.objects.iter().map(|object| (&object.metadata.name, object)).collect();
-        let site = |node: &Arc<Node>| Site::new(node, objects.get(&node.metadata.name).copied(), selector);
+        let site = |node: &Arc<Node>| {
+            let site = Site::new(node, objects.get(&node.metadata.name).copied(), selector);
+            Site { unknown: cluster.neglected.get(site.name()).cloned().or(site.unknown), ..site }
+        };
         let pods = templates.into_iter().chain(wanted.iter().map(|workload| workload.pod.clone()));
         let allocatable = cluster.nodes.iter().flat_map(|node| &node.status.allocatable);
         let offered = allocatable.filter(|(_, amount)| !amount.is_zero()).map(|(name, _)| name).collect();
@@ -98,7 +101,7 @@ impl<'a> Ground<'a> {
             }
         }
         for site in ground.sites.iter_mut().filter(|site| site.kubelet.counts_other_pods()) {
-            site.unknown.get_or_insert("its object counts other pods than run there");
+            site.unknown.get_or_insert("its object counts other pods than run there".into());
         }
         ground
     }
@@ -115,7 +118,9 @@ impl<'a> Ground<'a> {
                 !site.kubelet.counts(pod.kubelet_uid()) && site.kubelet.is_sensitive(&pod.spec, pod.qos())
             }
         };
-        site.unknown = site.unknown.or(is_in_flux.then_some("a pinned pod is arriving or leaving"));
+        if is_in_flux {
+            site.unknown.get_or_insert("a pinned pod is arriving or leaving".into());
+        }
     }
 
     pub(super) fn keep_first(&mut self, sites: usize) {
@@ -205,7 +210,7 @@ impl<'a> Ground<'a> {
         let site = &self.sites[site];
         let why = match kubelet.screen(&self.shapes[shape].pod, &Budget::default()) {
             Verdict::Unknown(why) if site.unknown.is_none() => why.brief(),
-            _ => site.unknown.unwrap_or("the pod's devices may come through DRA").into(),
+            _ => site.unknown.as_deref().unwrap_or("the pod's devices may come through DRA").into(),
         };
         Doubt::Unjudged { node: site.name().into(), why }
     }
@@ -224,6 +229,7 @@ impl Site {
         };
         kubelet.add_pods([]);
         let is_selected = selector.picks(&node.metadata.labels);
+        let unknown = unknown.map(Into::into);
         Self { node: node.clone(), object: object.cloned(), kubelet, unknown, is_selected, pods: Vec::new() }
     }
 

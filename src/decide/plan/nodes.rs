@@ -39,6 +39,8 @@ pub(crate) enum NoPattern {
     Missing(#[from] NoSuchNode),
     #[error("{0} has no object that numawatch's agent wrote; give a snapshot of it")]
     Inexact(String),
+    #[error("the object of {0} is stale: {1}")]
+    Stale(String, String),
     #[error("a new node would not admit the DaemonSet and static pods of {0}: {1}")]
     Daemons(String, String),
 }
@@ -106,6 +108,9 @@ fn pattern(ground: &Ground, like: Like) -> Result<(String, Option<Arc<Node>>, Ku
     let (name, node, kubelet, daemons): (_, _, _, Vec<Pod>) = match like {
         Like::Node(name) => {
             let site = &ground.sites[ground.site_named(name)?];
+            if let Some(why) = ground.cluster.neglected.get(name) {
+                return Err(NoPattern::Stale(name.into(), why.clone()));
+            }
             let daemons = site.pods.iter().filter(|pod| ground.pod(**pod).is_of_its_node());
             let kubelet =
                 Some(site.kubelet.clone()).filter(Kubelet::is_exact).ok_or(NoPattern::Inexact(name.into()))?;

@@ -193,6 +193,11 @@ impl Pod {
         self.controller().map_or_else(|| format!("namespace {namespace}"), named)
     }
 
+    /// A slim pod has no conditions, and so never is.
+    pub(crate) fn is_ready(&self) -> bool {
+        self.status.conditions.iter().any(|each| each.r#type == "Ready" && each.status == "True")
+    }
+
     pub(crate) fn is_being_deleted(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()
     }

@@ -1,7 +1,6 @@
 //! Reads a whole cluster for a plan.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
@@ -10,20 +9,19 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::template::Template;
-use super::{Api, Nodes, Selection, Watched, paths};
+use super::{Api, Nodes, Watched, is_agent, paths};
 use crate::base::input::{self, is_default};
 use crate::model::cluster::{ContainerStatus, Metadata, Pod, PodStatus, Selector};
 use crate::model::cluster_snapshot::{
     ClusterSnapshot, Controller, DisruptionBudget, KIND, PriorityClass, SavedPod, Stage, VERSION,
 };
-use crate::model::nrt::{Nrt, names};
 
 const BUDGETS: &str = "/apis/policy/v1/poddisruptionbudgets";
 const PRIORITY_CLASSES: &str = "/apis/scheduling.k8s.io/v1/priorityclasses";
 
-pub(crate) async fn capture(api: &Api) -> anyhow::Result<ClusterSnapshot> {
+/// Also returns the agents' pods, whole.
+pub(crate) async fn capture(api: &Api, listed: &Nodes) -> anyhow::Result<(ClusterSnapshot, Vec<Pod>)> {
     let taken_at = Timestamp::now();
-    let listed = Nodes::list(api, &Selection::All).await?;
     ensure!(listed.knows_nodes, "cannot list the nodes: it is forbidden");
     let classes: Vec<Class> = api.list(PRIORITY_CLASSES).await.context("cannot list the priority classes")?;
     let mut reader = PodReader::new(api.list(BUDGETS).await.context("cannot list the disruption budgets")?);
@@ -38,17 +36,11 @@ pub(crate) async fn capture(api: &Api) -> anyhow::Result<ClusterSnapshot> {
 
     let mut cluster = ClusterSnapshot { taken_at, ..reader.cluster };
     cluster.priority_classes = classes.into_iter().map(Into::into).collect();
-    for member in listed.members.into_values().filter(|member| member.node.is_some()) {
-        cluster.nodes.extend(member.node);
-        cluster.objects.extend(member.object.map(|object| Arc::new(bare(Arc::unwrap_or_clone(object)))));
+    for member in listed.members.values().filter(|member| member.node.is_some()) {
+        cluster.nodes.extend(member.node.clone());
+        cluster.objects.extend(member.object.clone());
     }
-    Ok(cluster)
-}
-
-fn bare(object: Nrt) -> Nrt {
-    let Metadata { name, mut annotations, .. } = object.metadata;
-    annotations.retain(|key, _| key == names::KUBELET_VERSION);
-    Nrt { metadata: Metadata { name, annotations, ..Metadata::default() }, ..object }
+    Ok((cluster, reader.agents))
 }
 
 #[derive(Deserialize)]
@@ -70,6 +62,7 @@ impl From<Class> for PriorityClass {
 /// Turns Pods, one at a time, into those of a [`ClusterSnapshot`].
 pub(crate) struct PodReader {
     pub cluster: ClusterSnapshot,
+    agents: Vec<Pod>,
     /// By namespace, each with its budget's position.
     selectors: HashMap<String, Vec<(usize, Selector)>>,
     templates: HashMap<String, usize>,
@@ -90,11 +83,12 @@ impl PodReader {
             let selector = Selector::deserialize(&budget["spec"]["selector"]).ok();
             selectors.entry(namespace.to_owned()).or_default().extend(selector.map(|selector| (position, selector)));
         }
-        Self { cluster, selectors, templates: HashMap::new() }
+        Self { cluster, agents: Vec::new(), selectors, templates: HashMap::new() }
     }
 
     pub(crate) fn add(&mut self, json: &str) -> serde_json::Result<()> {
         let mut pod: Pod = serde_json::from_str(json)?;
+        self.agents.extend(is_agent(&pod).then(|| pod.clone()));
         if pod.is_finished() {
             return Ok(());
         }

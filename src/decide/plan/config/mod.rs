@@ -81,7 +81,7 @@ impl ConfigAnswer {
             Vec::from_iter(pods.iter().map(fate))
         };
         let mut node = NodeChange { name: site.name().into(), ..NodeChange::default() };
-        let fates = match site.unknown.map_or_else(|| reborn::restarted(site, config, &mut node), Err) {
+        let fates = match site.unknown.as_deref().map_or_else(|| reborn::restarted(site, config, &mut node), Err) {
             Err(why) => {
                 node.unjudged = Some(why.into());
                 alike(None, Some(why))
