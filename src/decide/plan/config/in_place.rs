@@ -3,27 +3,30 @@
 //!
 //! An object does not show which container holds what, so this errs toward a drain.
 
-use crate::base::units::{CPU, MEMORY};
-use crate::decide::admission::Kubelet;
+use super::reborn::Restarted;
+use crate::decide::admission::{Budget, Kubelet, Verdict};
 use crate::decide::plan::ground::{Ground, PodId, Site};
+use crate::model::candidate::Candidate;
+use crate::model::cluster::Pod;
 use crate::model::kubelet::{Scope, TopologyPolicy};
 
-/// Why it may not be. `restarted` knows no pods' totals yet.
-pub(super) fn risk(ground: &Ground, site: &Site, restarted: &Kubelet, pods: &[PodId]) -> Option<String> {
-    let has_shrunk = |resource: &&str| {
-        let requested = pods.iter().map(|pod| ground.whole_pod(*pod).granted_requests(restarted.rules()));
-        restarted.spare(resource) < requested.filter_map(|requests| requests.get(*resource).copied()).sum()
-    };
-    let short =
-        [CPU, MEMORY].into_iter().find(has_shrunk).map(|name| format!("its pods request more {name} than is left"));
-    short.or_else(|| {
-        pods.iter()
-            .find_map(|pod| Some(format!("{} {}", ground.pod(*pod).name, risk_to(ground, site, restarted, *pod)?)))
+/// Why it may not be.
+pub(super) fn risk(ground: &Ground, site: &Site, restarted: &Restarted, pods: &[PodId]) -> Option<String> {
+    let mut whole_node = restarted.unmanaged.clone();
+    pods.iter().find_map(|&id| {
+        let (pod, name) = (ground.whole_pod(id), &ground.pod(id).name);
+        let as_granted = Candidate { spec: pod.granted_spec(), ..ground.shape_of(id).pod.clone() };
+        match whole_node.place(pod.kubelet_uid(), &as_granted, &Budget::default()) {
+            Verdict::Admitted(_) => Some(format!("{name} {}", risk_to(&pod, site, &restarted.kubelet)?)),
+            Verdict::Refused(refusal) => Some(format!("{name} would be refused: {}", refusal.cause.brief())),
+            Verdict::Unknown(why) => Some(format!("{name} may be refused: {}", why.brief())),
+        }
     })
 }
 
-fn risk_to(ground: &Ground, site: &Site, restarted: &Kubelet, id: PodId) -> Option<&'static str> {
-    let (pod, now, next) = (ground.whole_pod(id), site.kubelet.rules(), restarted.rules());
+/// From the managers.
+fn risk_to(pod: &Pod, site: &Site, restarted: &Kubelet) -> Option<&'static str> {
+    let (now, next) = (site.kubelet.rules(), restarted.rules());
     if !restarted.is_sensitive(&pod.spec, pod.qos()) {
         return None;
     }

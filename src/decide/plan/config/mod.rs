@@ -93,6 +93,7 @@ impl ConfigAnswer {
                     None => in_place::risk(ground, site, &restarted, &pods),
                 };
                 node.must_drain = node.why_drain.is_some();
+                let restarted = restarted.kubelet;
                 let empty = restarted.emptied(restarted.rules().clone());
                 let (fates, refilled) = returning::oldest_first(ground, empty.clone(), &pods);
                 let is_order_free = returning::is_order_free(ground, &empty, &pods, &fates, effort);

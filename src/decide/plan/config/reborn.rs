@@ -10,15 +10,26 @@ use crate::decide::admission::Kubelet;
 use crate::decide::doctor::restart;
 use crate::decide::plan::ground::Site;
 use crate::model::cluster::Node;
-use crate::model::kubelet::KubeletConfig;
+use crate::model::kubelet::{KubeletConfig, TopologyPolicy};
 use crate::model::machine::{Machine, NumaNode};
 use crate::model::managers::{Bytes, CpuState, Gap, ManagerState, MemoryState, ZoneMemory};
 use crate::model::next_start::{self, NextStart};
 use crate::model::nrt::{Nrt, names};
 use crate::model::rules::{Options, Rules, cpu_option};
 
-/// With the pods holding what they do now. It notes what changes, and what the kubelet would refuse.
-pub(super) fn restarted(site: &Site, config: &KubeletConfig, noted: &mut NodeChange) -> Result<Kubelet, &'static str> {
+pub(super) struct Restarted {
+    /// With the pods holding what they do now.
+    pub kubelet: Kubelet,
+    /// With no pods and no managers, so it makes only the checks that know nothing of zones.
+    pub unmanaged: Kubelet,
+}
+
+/// It notes what changes, and what the kubelet would refuse.
+pub(super) fn restarted(
+    site: &Site,
+    config: &KubeletConfig,
+    noted: &mut NodeChange,
+) -> Result<Restarted, &'static str> {
     const COARSE: &str = "its object lacks the state that numawatch's agent adds";
     let object = site.object.as_deref().ok_or(COARSE)?;
     let mut now = object.attribute(names::MANAGERS).and_then(|text| ManagerState::decode(text).ok()).ok_or(COARSE)?;
@@ -47,7 +58,20 @@ pub(super) fn restarted(site: &Site, config: &KubeletConfig, noted: &mut NodeCha
     let next = ManagerState { rules, cpu: cpu.transpose()?, memory, ..now.clone() };
     let node = node_under(&site.node, config);
     noted.changes = changes((&now, &site.node), (&next, &node));
-    Ok(Kubelet::of_state(site.name(), next, Arc::new(node)))
+    Ok(Restarted {
+        unmanaged: unmanaged(&next, node.clone()),
+        kubelet: Kubelet::of_state(site.name(), next, Arc::new(node)),
+    })
+}
+
+/// Devices are their manager's to count, and a running pod keeps even an unhealthy one.
+fn unmanaged(state: &ManagerState, mut node: Node) -> Kubelet {
+    node.status.allocatable.retain(|name, _| !state.devices.contains_key(name));
+    let rules = Rules { policy: Some(TopologyPolicy::None), ..state.rules.clone() };
+    let state = ManagerState { rules, zones: state.zones.clone(), ..ManagerState::default() };
+    let mut kubelet = Kubelet::of_state(&node.metadata.name.clone(), state, Arc::new(node));
+    kubelet.add_pods([]);
+    kubelet
 }
 
 fn machine(object: &Nrt, state: &ManagerState, layout: Option<&CpuState>) -> Machine {

@@ -196,3 +196,14 @@ fn nothing_is_proven_of_a_node_whose_object_is_stale() {
         assert!(answer.admitted.is_none() && answer.nodes[0].unjudged.is_some());
     }
 }
+
+#[test]
+fn a_full_node_needs_only_a_restart_unless_it_would_refuse_a_pod() {
+    let with_nic = with(pod("p", 4), json!({"spec": {"containers": [container("app", 4, ZONE_GI, 1)]}}));
+    let picky = with(pod("picky", 4), json!({"spec": {"nodeSelector": {"a": "b"}}}));
+    let town = Town::default().node("a", &[4, 5]).running(0, with_nic).running(1, picky);
+    let gist = |answer: ConfigAnswer| (answer.admitted, answer.nodes[0].must_drain, answer.pods[1].reason.clone());
+    let labelled = town.clone().having(json!({"metadata": {"labels": {"a": "b"}}}));
+    assert_eq!(gist(under(&labelled, json!({}))), (Some(true), false, None));
+    assert_eq!(gist(under(&town, json!({}))), (Some(false), true, Some("NodeAffinity".into())));
+}
