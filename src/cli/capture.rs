@@ -9,7 +9,7 @@ use super::source::SourceArgs;
 use super::typed::WHAT_IF;
 use crate::model::cluster::Pod;
 use crate::model::snapshot::Snapshot;
-use crate::sources::cluster::{self, paths};
+use crate::sources::cluster::paths;
 use crate::sources::host::cgroup::Depth;
 use crate::sources::node::{Breadth, Scrutiny, Use};
 

@@ -154,10 +154,10 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Question::Config { file, common } => {
             common.typed.refuse(&["scheduler-name"], "on `plan config`")?;
             common.check_stdin([&file])?;
-            let config = kubelet::read_config_file(&file)?;
+            let (config, pod_limit) = kubelet::read_config_file(&file)?;
             let cluster = common.read().await?;
             let ground = common.ground(&cluster, Vec::new())?;
-            let answer = common.search(|effort| plan::config(&ground, &config, effort));
+            let answer = common.search(|effort| plan::config(&ground, &config, pod_limit, effort));
             ensure!(!answer.nodes.is_empty(), "no node that --selector picks has a NodeResourceTopology object");
             common.output.output.emit(&answer, || page::config(&answer, terminal))?;
             answer.admitted

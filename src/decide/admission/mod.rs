@@ -35,7 +35,7 @@ pub(crate) use cause::Cause;
 pub(crate) use foresight::Need;
 pub(crate) use judge::forecast;
 pub(crate) use kubelet::Kubelet;
-pub(crate) use rules::{charge, why_unschedulable};
+pub(crate) use rules::{PODS, charge, why_unschedulable};
 pub(crate) use search::Budget;
 pub(crate) use verdict::{Placement, Reason, Refusal, Stop, Unknown, Verdict};
 pub(crate) use warnings::{unchecked, warnings};

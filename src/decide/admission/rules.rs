@@ -9,7 +9,7 @@ use crate::model::candidate::Candidate;
 use crate::model::cluster::{Node, Qos, Taint};
 use crate::model::rules::{Gate, Rules};
 
-pub(super) const PODS: &str = "pods";
+pub(crate) const PODS: &str = "pods";
 const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
 /// The kubelet names the first of these that is short. Other resources follow in no set order.
 const CHECKED_FIRST: [&str; 4] = [PODS, CPU, MEMORY, EPHEMERAL_STORAGE];

@@ -8,6 +8,7 @@ use crate::base::input::is_default;
 use crate::base::units::{CPU, CpuSet, MEMORY, NodeId, Quantity, ResourceList};
 
 const DEFAULT_EVICTION_THRESHOLD: u64 = 100 << 20;
+const DEFAULT_MAX_PODS: u32 = 110;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -40,6 +41,14 @@ pub(crate) struct KubeletConfig {
     pub feature_gates: BTreeMap<String, bool>,
 }
 
+/// Two more keys, which only a plan reads. Zero means the default.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct PodLimit {
+    max_pods: u32,
+    pods_per_core: u32,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct ReservedMemory {
@@ -63,6 +72,14 @@ pub(crate) enum Scope {
     #[default]
     Container,
     Pod,
+}
+
+impl PodLimit {
+    /// `MachineInfo` in `pkg/kubelet/nodestatus/setters.go`, 1.32 to 1.36. To it, each thread is a core.
+    pub(crate) fn on(self, cpus: u64) -> u64 {
+        let most = u64::from(if self.max_pods == 0 { DEFAULT_MAX_PODS } else { self.max_pods });
+        if self.pods_per_core == 0 { most } else { most.min(cpus.saturating_mul(self.pods_per_core.into())) }
+    }
 }
 
 impl TopologyPolicy {

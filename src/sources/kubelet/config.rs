@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::KubeletPaths;
 use crate::base::input::{self, InputError};
-use crate::model::kubelet::KubeletConfig;
+use crate::model::kubelet::{KubeletConfig, PodLimit};
 use crate::sources::files;
 
 /// Drop-in folders may nest. This also ends a loop of links.
@@ -46,13 +46,14 @@ pub(super) fn in_order(paths: &KubeletPaths) -> Result<Vec<PathBuf>, InputError>
 }
 
 /// One file that must be there, with no drop-ins.
-pub(crate) fn read_config_file(path: &Path) -> Result<KubeletConfig, InputError> {
+pub(crate) fn read_config_file(path: &Path) -> Result<(KubeletConfig, PodLimit), InputError> {
     let mut keys = files::read_go_config(path)?;
     if keys["kind"].is_null() {
         return Err(InputError::malformed(path, "it lacks `kind: KubeletConfiguration`; give the whole file"));
     }
     default_eviction(&mut keys);
-    from_keys(path, keys)
+    input::drop_nulls(&mut keys);
+    Ok((from_keys(path, keys.clone())?, input::from_value(path, keys)?))
 }
 
 /// The kubelet fills in its default thresholds as it loads the main file, before any drop-in (`loadConfigFile`).

@@ -12,7 +12,7 @@ use super::answer::{ZoneChange, all_of};
 use super::effort::Effort;
 use super::ground::{Ground, PodId, Site};
 use crate::model::cluster_snapshot::Stage;
-use crate::model::kubelet::{KubeletConfig, PodName};
+use crate::model::kubelet::{KubeletConfig, PodLimit, PodName};
 
 /// To try the orders in which pods may return: for all nodes together, and the least that one gets.
 const STEPS_FOR_ALL: u64 = 300_000;
@@ -58,19 +58,19 @@ pub(crate) struct PodFate {
     pub cause: Option<String>,
 }
 
-pub(crate) fn config(ground: &Ground, config: &KubeletConfig, effort: &Effort) -> ConfigAnswer {
+pub(crate) fn config(ground: &Ground, config: &KubeletConfig, pod_limit: PodLimit, effort: &Effort) -> ConfigAnswer {
     // A node that no agent runs on is often a control plane, with a configuration of its own.
     let sites = Vec::from_iter(ground.sites.iter().filter(|site| site.is_selected && site.object.is_some()));
     let steps = (STEPS_FOR_ALL / sites.len().max(1) as u64).max(LEAST_STEPS);
     let mut answer = ConfigAnswer { admitted: None, nodes: Vec::new(), pods: Vec::new(), zones: Vec::new() };
-    sites.into_iter().for_each(|site| answer.add(ground, site, config, &effort.at_most(steps)));
+    sites.into_iter().for_each(|site| answer.add(ground, site, config, pod_limit, &effort.at_most(steps)));
     let of_nodes = answer.nodes.iter().map(|node| node.unjudged.is_none().then_some(node.refuses_file.is_empty()));
     answer.admitted = all_of(answer.pods.iter().map(|pod| pod.admitted).chain(of_nodes));
     answer
 }
 
 impl ConfigAnswer {
-    fn add(&mut self, ground: &Ground, site: &Site, config: &KubeletConfig, effort: &Effort) {
+    fn add(&mut self, ground: &Ground, site: &Site, config: &KubeletConfig, pod_limit: PodLimit, effort: &Effort) {
         let mut pods = site.pods.clone();
         pods.retain(|pod| ground.pod(*pod).stage != Stage::Leaving);
         // What stays through a drain is there before any other pod.
@@ -81,7 +81,11 @@ impl ConfigAnswer {
             Vec::from_iter(pods.iter().map(fate))
         };
         let mut node = NodeChange { name: site.name().into(), ..NodeChange::default() };
-        let fates = match site.unknown.as_deref().map_or_else(|| reborn::restarted(site, config, &mut node), Err) {
+        let fates = match site
+            .unknown
+            .as_deref()
+            .map_or_else(|| reborn::restarted(site, config, pod_limit, &mut node), Err)
+        {
             Err(why) => {
                 node.unjudged = Some(why.into());
                 alike(None, Some(why))

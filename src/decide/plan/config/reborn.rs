@@ -6,11 +6,11 @@ use std::sync::Arc;
 use super::NodeChange;
 use crate::base::text;
 use crate::base::units::{self, CPU, CpuSet, MEMORY, Quantity, is_memory};
-use crate::decide::admission::Kubelet;
+use crate::decide::admission::{Kubelet, PODS};
 use crate::decide::doctor::restart;
 use crate::decide::plan::ground::Site;
 use crate::model::cluster::Node;
-use crate::model::kubelet::{KubeletConfig, TopologyPolicy};
+use crate::model::kubelet::{KubeletConfig, PodLimit, TopologyPolicy};
 use crate::model::machine::{Machine, NumaNode};
 use crate::model::managers::{Bytes, CpuState, Gap, ManagerState, MemoryState, ZoneMemory};
 use crate::model::next_start::{self, NextStart};
@@ -28,6 +28,7 @@ pub(super) struct Restarted {
 pub(super) fn restarted(
     site: &Site,
     config: &KubeletConfig,
+    pod_limit: PodLimit,
     noted: &mut NodeChange,
 ) -> Result<Restarted, &'static str> {
     const COARSE: &str = "its object lacks the state that numawatch's agent adds";
@@ -56,7 +57,7 @@ pub(super) fn restarted(
     });
     let memory = config.pins_memory().then(|| memory_state(&now, &machine, config));
     let next = ManagerState { rules, cpu: cpu.transpose()?, memory, ..now.clone() };
-    let node = node_under(&site.node, config);
+    let node = node_under(&site.node, config, pod_limit);
     noted.changes = changes((&now, &site.node), (&next, &node));
     Ok(Restarted {
         unmanaged: unmanaged(&next, node.clone()),
@@ -171,8 +172,10 @@ fn memory_state(now: &ManagerState, machine: &Machine, config: &KubeletConfig) -
 }
 
 /// `MachineInfo` in `pkg/kubelet/nodestatus/setters.go`, 1.32 to 1.36.
-fn node_under(now: &Node, config: &KubeletConfig) -> Node {
+fn node_under(now: &Node, config: &KubeletConfig, pod_limit: PodLimit) -> Node {
     let mut node = now.untroubled();
+    let cpus = now.status.capacity.get(CPU).map_or(0, |cpus| cpus.value());
+    node.status.allocatable.insert(PODS.into(), Quantity::whole(pod_limit.on(cpus)));
     let pages =
         now.status.capacity.iter().filter(|(name, _)| is_memory(name) && *name != MEMORY).map(|(_, bytes)| *bytes);
     for (resource, in_pages) in [(CPU, Quantity::ZERO), (MEMORY, pages.sum())] {
@@ -204,6 +207,7 @@ fn changes(now: (&ManagerState, &Node), next: (&ManagerState, &Node)) -> Vec<Str
             ("memory to pin", text::join(memory.flatten().map(|bytes| units::amount(MEMORY, *bytes)), "+")),
             ("allocatable CPU", allocatable(CPU).to_string()),
             ("allocatable memory", units::amount(MEMORY, allocatable(MEMORY).value())),
+            ("most pods", allocatable(PODS).to_string()),
         ]
     };
     let shown = |value: String| if value.is_empty() { "none".into() } else { value };

@@ -1,7 +1,7 @@
 use super::rehearsal::rehearse;
 use super::*;
 use crate::model::cluster_snapshot::SavedPod;
-use crate::model::kubelet::KubeletConfig;
+use crate::model::kubelet::{KubeletConfig, PodLimit};
 
 fn moves(plan: &Plan) -> Vec<String> {
     plan.moves.iter().map(|each| format!("{} {}>{}", each.pod.name, each.from, each.to)).collect()
@@ -152,7 +152,7 @@ fn configuration(change: Value) -> KubeletConfig {
 }
 
 fn under(town: &Town, change: Value) -> ConfigAnswer {
-    config(&ground(&town.saved(), &[]), &configuration(change), &unhurried())
+    config(&ground(&town.saved(), &[]), &configuration(change.clone()), parsed(change), &unhurried())
 }
 
 #[test]
@@ -192,7 +192,7 @@ fn nothing_is_proven_of_a_node_whose_object_is_stale() {
         assert_eq!((plan.verdict(), plan.proven), (None, false), "{plan:#?}");
         let bought = nodes(ground(&cluster, &new), Like::Node("a"), &unhurried()).unwrap();
         assert_eq!((bought.nodes, bought.plan.proven), (Some(1), false));
-        let answer = config(&ground(&cluster, &[]), &configuration(json!({})), &unhurried());
+        let answer = config(&ground(&cluster, &[]), &configuration(json!({})), PodLimit::default(), &unhurried());
         assert!(answer.admitted.is_none() && answer.nodes[0].unjudged.is_some());
     }
 }
@@ -206,4 +206,13 @@ fn a_full_node_needs_only_a_restart_unless_it_would_refuse_a_pod() {
     let labelled = town.clone().having(json!({"metadata": {"labels": {"a": "b"}}}));
     assert_eq!(gist(under(&labelled, json!({}))), (Some(true), false, None));
     assert_eq!(gist(under(&town, json!({}))), (Some(false), true, Some("NodeAffinity".into())));
+}
+
+#[test]
+fn pods_beyond_the_limit_are_not_admitted_again() {
+    let town =
+        (0..10).fold(Town::default().node("a", &[4, 5]), |town, at| town.running(0, burstable(&format!("p{at}"), 0)));
+    let admitted = |change| under(&town, change).pods.iter().filter(|pod| pod.admitted == Some(true)).count();
+    let changes = [json!({"maxPods": 0}), json!({"maxPods": 2, "podsPerCore": 1}), json!({"podsPerCore": 1})];
+    assert_eq!(changes.map(admitted), [10, 2, 9]);
 }
