@@ -61,12 +61,20 @@ fn config_judges_each_pod() {
     for (more, fault) in [
         ("cpuManagerPolicyOptions: {full-pcpu-only: 'true'}", "there is no option full-pcpu-only"),
         ("cpuManagerPolicyOptions: {full-pcpus-only: 'yes'}", "does not take the value"),
+        ("evictionHard: {memory.available: 100MB}", "memory.available is 100MB"),
+        ("evictionHard: {memory.available: '0'}", "a quantity above 0"),
+        ("evictionHard: {nodefs.available: 101%}", "nodefs.available is 101%"),
+        ("evictionHard: {memory.free: 1Gi}", "no signal memory.free"),
         ("memoryManagerPolicy: static", "must be None or Static"),
         ("memoryManagerPolicy: Static", "must equal the 100Mi"),
     ] {
         let answer = refused(plan(&["config", &file(&format!("{keys}\n{more}"))]));
         assert!(answer["nodes"][0]["refusesFile"].to_string().contains(fault), "{answer}");
     }
+    let gates = "featureGates: {Nope: true, PodLevelResourceManagers: true, PodLevelResources: true, AllBeta: true}";
+    let answer = plan(&["config", &file(&format!("evictionHard: {{}}\n{gates}"))]).json();
+    assert_eq!(answer["nodes"][0]["uncheckedGates"], json!(["Nope", "PodLevelResourceManagers"]));
+    plan(&["config", &scratch.write("bare.yaml", "kind: KubeletConfiguration")]).fails_with(&["apiVersion"]);
     plan(&["config", &deployment(&scratch, "web", 1, 1)]).fails_with(&["not a KubeletConfiguration"]);
 }
 

@@ -81,6 +81,9 @@ pub(super) fn config(answer: &ConfigAnswer, terminal: Terminal) -> String {
     };
     note("Changes", &|node| node.changes.clone());
     note("Bad file", &|node| node.refuses_file.clone());
+    note("Not checked", &|node| {
+        node.unchecked_gates.iter().map(|gate| format!("whether the kubelet takes the feature gate {gate}")).collect()
+    });
     note("Checkpoint", &|node| {
         node.refuses_checkpoints
             .iter()

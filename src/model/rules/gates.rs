@@ -77,10 +77,27 @@ impl Gate {
     const fn new(name: &'static str, stages: &'static [u16]) -> Self {
         Self { name, stages }
     }
+
+    /// Whether a kubelet is known to take this gate, on or off. It exits on one that it lacks, or has locked.
+    pub(crate) fn is_settable(name: &str, version: Version) -> bool {
+        let is_unlocked = |gate: &Self| gate.name == name && matches!(gate.stage(version), 1 | 2);
+        [ALL_ALPHA, ALL_BETA].contains(&name)
+            || version <= Version::NEWEST && (OF_OPTIONS.contains(&name) || Self::ALL.iter().any(is_unlocked))
+    }
+
+    fn stage(self, version: Version) -> usize {
+        self.stages.iter().filter(|since| **since <= version.0).count()
+    }
 }
 
 const ALL_ALPHA: &str = "AllAlpha";
 const ALL_BETA: &str = "AllBeta";
+const OF_OPTIONS: [&str; 4] = [
+    "CPUManagerPolicyAlphaOptions",
+    "CPUManagerPolicyBetaOptions",
+    "TopologyManagerPolicyAlphaOptions",
+    "TopologyManagerPolicyBetaOptions",
+];
 
 /// The gates that a kubelet was given, less those that no rule reads.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,7 +112,7 @@ impl Gates {
     /// A gate's own name wins over its stage's: `unsafeSetFromMap` in `component-base/featuregate/feature_gate.go`.
     pub(super) fn is_on(&self, gate: Gate, version: Version) -> bool {
         let given = |name: &str| self.0.get(name).copied();
-        given(gate.name).unwrap_or_else(|| match gate.stages.iter().filter(|since| **since <= version.0).count() {
+        given(gate.name).unwrap_or_else(|| match gate.stage(version) {
             0 => false,
             1 => given(ALL_ALPHA).unwrap_or(false),
             2 => given(ALL_BETA).unwrap_or(true),

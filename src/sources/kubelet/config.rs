@@ -12,6 +12,7 @@ use crate::sources::files;
 /// Drop-in folders may nest. This also ends a loop of links.
 const MAX_DROP_IN_DEPTH: usize = 8;
 
+const API_VERSION: &str = "kubelet.config.k8s.io/v1beta1";
 const EVICTION_HARD: &str = "evictionHard";
 /// The one eviction signal that is taken off the node's allocatable memory.
 const MEMORY_SIGNAL: &str = "memory.available";
@@ -53,7 +54,11 @@ pub(crate) fn read_config_file(path: &Path) -> Result<(KubeletConfig, PodLimit),
     }
     default_eviction(&mut keys);
     input::drop_nulls(&mut keys);
-    Ok((from_keys(path, keys.clone())?, input::from_value(path, keys)?))
+    let config = from_keys(path, keys.clone())?;
+    if keys["apiVersion"] != API_VERSION {
+        return Err(InputError::malformed(path, format!("a kubelet needs `apiVersion: {API_VERSION}` in it")));
+    }
+    Ok((config, input::from_value(path, keys)?))
 }
 
 /// The kubelet fills in its default thresholds as it loads the main file, before any drop-in (`loadConfigFile`).
@@ -75,9 +80,9 @@ pub(super) fn from_keys(origin: &Path, mut keys: Value) -> Result<KubeletConfig,
     input::drop_nulls(&mut keys);
     drop_unset(&mut keys);
     let mut config: KubeletConfig = input::from_value(origin, keys)?;
-    // In a snapshot, no thresholds at all stands for the defaults.
+    // In a snapshot, no thresholds at all stands for the defaults. This one is valid, and means nothing.
     if config.eviction_hard.is_empty() {
-        config.eviction_hard.insert(MEMORY_SIGNAL.into(), "0".into());
+        config.eviction_hard.insert("nodefs.available".into(), "0%".into());
     }
     Ok(config)
 }

@@ -7,6 +7,7 @@ mod options;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod thresholds;
 
 pub(crate) use cpu::reserved as reserved_cpus;
 pub(crate) use settings::online;

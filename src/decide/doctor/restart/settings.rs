@@ -2,7 +2,7 @@
 //!
 //! `getReservedCPUs` in `cmd/kubelet/app/server.go`, and each manager's `NewManager`, 1.32 to 1.36.
 
-use super::{Obstacle, cpu, options};
+use super::{Obstacle, cpu, options, thresholds};
 use crate::base::units::{CpuSet, MEMORY, Quantity};
 use crate::model::kubelet::{KubeletConfig, TopologyPolicy};
 use crate::model::machine::Machine;
@@ -34,6 +34,7 @@ pub(super) fn obstacles(
         found.push(Obstacle::sure(format!("the machine has {zones} zones and max-allowable-numa-nodes is {most}")));
     }
     if untried.is_some() {
+        found.extend(thresholds::obstacles(config));
         if config.pins_cpus() && cpu::reserved(config, machine) == Some(CpuSet::default()) {
             found.push(Obstacle { what: "the static CPU policy needs reserved CPUs".into(), is_doubtful: true });
         }

@@ -15,7 +15,7 @@ fn faults(change: Value) -> Vec<(Status, String)> {
     let mut next = json!({
         "untriedConfig": {
             "cpuManagerPolicy": "static", "memoryManagerPolicy": "Static", "reservedSystemCPUs": "0",
-            "evictionHard": {"memory.available": "0"},
+            "evictionHard": {"nodefs.available": "0%"},
             "systemReserved": {"memory": "1Gi"}, "reservedMemory": [{"numaNode": 0, "limits": {"memory": "1Gi"}}],
         },
         "cpu": {"policyName": "static", "defaultCpuSet": "0-3,5-7", "entries": {"u": {"app": "4"}}},

@@ -38,6 +38,8 @@ pub(crate) struct NodeChange {
     pub unjudged: Option<String>,
     /// Why the kubelet would not start on this file at all.
     pub refuses_file: Vec<String>,
+    /// It may refuse the file for one of these, too.
+    pub unchecked_gates: Vec<String>,
     /// The files that must be removed first, each with the reasons.
     pub refuses_checkpoints: BTreeMap<&'static str, Vec<String>>,
     pub must_drain: bool,

@@ -15,7 +15,7 @@ use crate::model::machine::{Machine, NumaNode};
 use crate::model::managers::{Bytes, CpuState, Gap, ManagerState, MemoryState, ZoneMemory};
 use crate::model::next_start::{self, NextStart};
 use crate::model::nrt::{Nrt, names};
-use crate::model::rules::{Options, Rules, cpu_option};
+use crate::model::rules::{Gate, Options, Rules, cpu_option};
 
 pub(super) struct Restarted {
     /// With the pods holding what they do now.
@@ -47,6 +47,8 @@ pub(super) fn restarted(
             None => noted.refuses_file = reasons,
         }
     }
+    let is_unchecked = |gate: &&String| !rules.version.is_some_and(|version| Gate::is_settable(gate, version));
+    noted.unchecked_gates = config.feature_gates.keys().filter(is_unchecked).cloned().collect();
 
     let cpu = config.pins_cpus().then(|| -> Result<_, &str> {
         let layout = layout.ok_or("its object does not show the machine's cores")?;
