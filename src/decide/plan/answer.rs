@@ -156,11 +156,7 @@ impl Plan {
                     (*replicas, *is_free) = (*replicas + 1, *is_free || may_go_elsewhere);
                 }
             }
-            plan.note(ground, who);
-            let site = &ground.sites[to];
-            if site.pods.iter().any(|pod| ground.shape_of(*pod).pod.constraints.repels_pods()) {
-                plan.unmodelled.entry("other pods' anti-affinity").or_default().insert(format!("Node {}", site.name()));
-            }
+            plan.note(ground, who, to);
         }
         for ((shape, to), (replicas, may_go_elsewhere)) in placed {
             let (owner, to) = (Owner::of(ground, Who::New(shape)), ground.sites[to].name().to_owned());
@@ -194,10 +190,14 @@ impl Plan {
         }
     }
 
-    pub(super) fn note(&mut self, ground: &Ground, who: Who) {
+    pub(super) fn note(&mut self, ground: &Ground, who: Who, to: SiteId) {
         let (shape, name) = (&ground.shapes[who.shape(ground)], || Owner::of(ground, who).to_string());
         shape.unmodelled().into_iter().for_each(|what| _ = self.unmodelled.entry(what).or_default().insert(name()));
         self.unguarded.extend(shape.is_unguarded.then(name));
+        let site = &ground.sites[to];
+        if site.repels_pods {
+            self.unmodelled.entry("other pods' anti-affinity").or_default().insert(format!("Node {}", site.name()));
+        }
     }
 }
 

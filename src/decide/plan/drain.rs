@@ -55,7 +55,7 @@ pub(crate) fn drain(ground: &Ground, nodes: &[String], effort: &Effort) -> Resul
         [Step::Cordon { nodes: nodes() }].into_iter().chain(needs_taint.then(|| Step::Close { nodes: nodes() }));
     let mut plan = Plan::of(ground, steering::steer(ground, first.collect(), acts, &drained, &open), None);
     plan.steps.extend(needs_taint.then(|| Step::Open { nodes: nodes() }));
-    plan.unmodelled.extend(outline.unmodelled);
+    outline.unmodelled.into_iter().for_each(|(what, who)| plan.unmodelled.entry(what).or_default().extend(who));
     Ok(plan)
 }
 
@@ -99,9 +99,10 @@ fn outline(ground: &Ground, drained: &[SiteId], choice: usize, effort: &Effort) 
         };
         let (id, from) = leaving.remove(at);
         acts.push(Act::Move { pod: id, from, to });
-        let (pod, who, to) = (ground.pod(id), Who::Replacement(id), ground.sites[to].name().into());
+        let (pod, who) = (ground.pod(id), Who::Replacement(id));
+        plan.note(ground, who, to);
+        let to = ground.sites[to].name().into();
         plan.moves.push(Move { pod: pod.name.clone(), from: pod.node.clone(), to, may_go_elsewhere: true });
-        plan.note(ground, who);
         if pod.controller.as_ref().is_some_and(|owner| !SURE_CONTROLLERS.contains(&owner.kind.as_str())) {
             let owners = plan.unmodelled.entry("a controller that may not recreate it").or_default();
             owners.insert(Owner::of(ground, who).to_string());

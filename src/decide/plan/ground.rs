@@ -55,6 +55,8 @@ pub(super) struct Site {
     /// Whether the plan may use it. The scheduler may in any case.
     pub is_selected: bool,
     pub pods: Vec<PodId>,
+    /// Whether one of them has anti-affinity.
+    pub repels_pods: bool,
 }
 
 /// How the first sites receive one shape, less those that pass it over.
@@ -108,6 +110,7 @@ impl<'a> Ground<'a> {
 
     fn lodge(&mut self, id: PodId, site: SiteId) {
         let (pod, stage) = (self.whole_pod(id), self.pod(id).stage);
+        self.sites[site].repels_pods |= self.shape_of(id).pod.constraints.repels_pods();
         let site = &mut self.sites[site];
         site.kubelet.add_pods([&pod]);
         site.pods.push(id);
@@ -230,7 +233,15 @@ impl Site {
         kubelet.add_pods([]);
         let is_selected = selector.picks(&node.metadata.labels);
         let unknown = unknown.map(Into::into);
-        Self { node: node.clone(), object: object.cloned(), kubelet, unknown, is_selected, pods: Vec::new() }
+        Self {
+            node: node.clone(),
+            object: object.cloned(),
+            kubelet,
+            unknown,
+            is_selected,
+            pods: Vec::new(),
+            repels_pods: false,
+        }
     }
 
     pub fn name(&self) -> &str {

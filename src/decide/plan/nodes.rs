@@ -145,7 +145,7 @@ fn fresh_site(number: usize, pattern: Option<&Node>, kubelet: &Kubelet) -> Site 
     node.spec.taints.extend(taints.filter(|taint| !taint.key.starts_with("node.kubernetes.io/")).cloned());
     let node = Arc::new(node);
     let kubelet = kubelet.clone().with_node(pattern.map(|_| node.clone()));
-    Site { node, object: None, kubelet, unknown: None, is_selected: true, pods: Vec::new() }
+    Site { node, object: None, kubelet, unknown: None, is_selected: true, pods: Vec::new(), repels_pods: false }
 }
 
 fn why_not_there(kubelet: &Kubelet, pod: &Candidate) -> String {

@@ -216,3 +216,15 @@ fn pods_beyond_the_limit_are_not_admitted_again() {
     let changes = [json!({"maxPods": 0}), json!({"maxPods": 2, "podsPerCore": 1}), json!({"podsPerCore": 1})];
     assert_eq!(changes.map(admitted), [10, 2, 9]);
 }
+
+#[test]
+fn every_drain_names_the_anti_affinity_of_other_pods() {
+    let aloof =
+        json!({"spec": {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{}]}}}});
+    let town =
+        Town::default().node("a", &[4]).running(0, pod("p", 1)).node("b", &[4]).running(0, with(pod("q", 1), aloof));
+    let any_one = drain_any_one(&ground(&town.saved(), &[]), &unhurried());
+    for plan in [&town.drain("a"), &any_one.nodes[0].plan] {
+        assert_eq!(json!(plan.unmodelled), json!({"other pods' anti-affinity": ["Node b"]}));
+    }
+}
