@@ -45,6 +45,7 @@ fn drain_finds_each_pod_a_place_or_says_who_has_none() {
     assert_eq!(plan(&["drain", "worker-0"]).json()["moves"][1]["to"], "worker-1");
     assert_eq!(plan(&["drain", "--any-one"]).json()["moves"].as_array().unwrap().len(), 4);
     assert_eq!(refused(plan(&["drain", "worker-0", "worker-1"]))["stranded"].as_array().unwrap().len(), 4);
+    assert_eq!(plan(&["drain", "worker-1", "-l", "kubernetes.io/hostname=worker-0"]).json()["found"], true);
     plan(&["drain", "worker-9"]).fails_with(&["there is no node worker-9"]);
 }
 

@@ -52,7 +52,7 @@ pub(super) struct Site {
     pub kubelet: Kubelet,
     /// Why its managers cannot be foreseen. It is then judged only for pods that they would not touch.
     pub unknown: Option<String>,
-    /// Whether the plan may use it. The scheduler may in any case.
+    /// Whether the plan may put pods on it. The scheduler may in any case.
     pub is_selected: bool,
     pub pods: Vec<PodId>,
     /// Whether one of them has anti-affinity.
@@ -169,9 +169,8 @@ impl<'a> Ground<'a> {
         self.wanted.get(shape.checked_sub(self.cluster.templates.len())?)
     }
 
-    /// The node must be one that the selector picks.
     pub(super) fn site_named(&self, name: &str) -> Result<SiteId, NoSuchNode> {
-        let found = self.sites.iter().position(|site| site.name() == name && site.is_selected);
+        let found = self.sites.iter().position(|site| site.name() == name);
         found.ok_or_else(|| NoSuchNode(name.into()))
     }
 
