@@ -69,6 +69,9 @@ pub(crate) struct SavedPod {
 pub(crate) enum Stage {
     /// No kubelet has reported on it yet.
     Arriving,
+    /// Admitted, and still in the phase Pending.
+    Starting,
+    Unready,
     #[default]
     Running,
     Leaving,
@@ -85,6 +88,9 @@ pub(crate) struct DisruptionBudget {
     pub name: String,
     /// How many of its pods may be evicted now.
     pub allowed: usize,
+    /// Whether one that is not ready may go besides.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lets_unready_go: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -49,7 +49,7 @@ impl<'a> Movables<'a> {
 
     /// A plan takes no more pods from a budget than it allows now, so no step depends on a replacement being ready.
     pub fn may_all_go(&self, pods: &[PodId]) -> bool {
-        let budgets = Vec::from_iter(pods.iter().flat_map(|pod| &self.ground.pod(*pod).budgets).copied());
+        let budgets = Vec::from_iter(pods.iter().flat_map(|pod| self.ground.budgets_of(*pod)).copied());
         tally(&budgets).into_iter().all(|(budget, taken)| taken <= self.ground.cluster.budgets[budget].allowed)
     }
 }

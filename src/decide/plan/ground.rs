@@ -115,7 +115,7 @@ impl<'a> Ground<'a> {
         site.kubelet.add_pods([&pod]);
         site.pods.push(id);
         let is_in_flux = match stage {
-            Stage::Running => false,
+            Stage::Starting | Stage::Unready | Stage::Running => false,
             Stage::Leaving => site.kubelet.counts(pod.kubelet_uid()),
             Stage::Arriving => {
                 !site.kubelet.counts(pod.kubelet_uid()) && site.kubelet.is_sensitive(&pod.spec, pod.qos())
@@ -178,9 +178,18 @@ impl<'a> Ground<'a> {
         sites.into_iter().map(|site| self.sites[*site].name().to_owned()).collect()
     }
 
-    /// Why the API server would not evict the pod: `Create` in `pkg/registry/core/pod/storage/eviction.go`.
+    /// Those that its eviction counts against: `Create` and `canIgnorePDB` in `pkg/registry/core/pod/storage/eviction.go`.
+    pub(super) fn budgets_of(&self, pod: PodId) -> &[usize] {
+        match (self.pod(pod).stage, &self.pod(pod).budgets[..]) {
+            (Stage::Arriving | Stage::Starting | Stage::Leaving, _) => &[],
+            (Stage::Unready, [only]) if self.cluster.budgets[*only].lets_unready_go => &[],
+            (_, budgets) => budgets,
+        }
+    }
+
+    /// Why the API server would not evict the pod.
     pub(super) fn blocking_budget(&self, pod: PodId) -> Option<String> {
-        match self.pod(pod).budgets[..] {
+        match *self.budgets_of(pod) {
             [] => None,
             [only] => Some(&self.cluster.budgets[only])
                 .filter(|budget| budget.allowed == 0)

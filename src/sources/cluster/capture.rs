@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use super::template::Template;
 use super::{Api, Nodes, Watched, is_agent, paths};
 use crate::base::input::{self, is_default};
-use crate::model::cluster::{ContainerStatus, Metadata, Pod, PodStatus, Selector};
+use crate::model::cluster::{ContainerStatus, Metadata, Phase, Pod, PodStatus, Selector};
 use crate::model::cluster_snapshot::{
     ClusterSnapshot, Controller, DisruptionBudget, KIND, PriorityClass, SavedPod, Stage, VERSION,
 };
@@ -78,7 +78,11 @@ impl PodReader {
             // `checkAndDecrement` in `pkg/registry/core/pod/storage/eviction.go` refuses while the status lags.
             let is_current = status["observedGeneration"].as_u64() >= metadata["generation"].as_u64();
             let allowed = usize::deserialize(&status["disruptionsAllowed"]).ok().filter(|_| is_current).unwrap_or(0);
-            cluster.budgets.push(DisruptionBudget { name: name.into(), allowed });
+            // `Create`, in the same file.
+            let [healthy, desired] = ["currentHealthy", "desiredHealthy"].map(|key| status[key].as_u64().unwrap_or(0));
+            let lets_unready_go =
+                budget["spec"]["unhealthyPodEvictionPolicy"] == "AlwaysAllow" || (1..=healthy).contains(&desired);
+            cluster.budgets.push(DisruptionBudget { name: name.into(), allowed, lets_unready_go });
             // Without a selector it covers no pod.
             let selector = Selector::deserialize(&budget["spec"]["selector"]).ok();
             selectors.entry(namespace.to_owned()).or_default().extend(selector.map(|selector| (position, selector)));
@@ -124,10 +128,12 @@ impl PodReader {
 }
 
 fn stage(pod: &Pod) -> Stage {
-    match (pod.is_being_deleted(), pod.is_acknowledged()) {
-        (true, _) => Stage::Leaving,
-        (false, true) => Stage::Running,
-        (false, false) => Stage::Arriving,
+    match pod.status.phase {
+        _ if pod.is_being_deleted() => Stage::Leaving,
+        _ if !pod.is_acknowledged() => Stage::Arriving,
+        Phase::Pending => Stage::Starting,
+        _ if pod.is_ready() => Stage::Running,
+        _ => Stage::Unready,
     }
 }
 

@@ -228,3 +228,24 @@ fn every_drain_names_the_anti_affinity_of_other_pods() {
         assert_eq!(json!(plan.unmodelled), json!({"other pods' anti-affinity": ["Node b"]}));
     }
 }
+
+#[test]
+fn a_budget_holds_only_the_pods_that_the_api_server_would_hold() {
+    let drains = |status: &Value, budget: Value| {
+        let town = Town::default().node("a", &[4]).running(0, with(burstable("p", 1), json!({"status": status})));
+        let mut town = town.node("b", &[4]).budget(&["p"], 0);
+        overlay(&mut town.budgets[0], budget);
+        town.drain("a").found
+    };
+    let health = |healthy: u32, desired: u32| json!({"status": {"currentHealthy": healthy, "desiredHealthy": desired}});
+    let lenient = json!({"spec": {"unhealthyPodEvictionPolicy": "AlwaysAllow"}});
+    for (status, expected) in [
+        (json!({}), [false; 4]),
+        (json!({"conditions": []}), [false, false, true, true]),
+        (json!({"phase": "Pending"}), [true; 4]),
+        (json!({"phase": "Pending", "containerStatuses": [{"name": "app"}]}), [true; 4]),
+    ] {
+        let budgets = [health(0, 0), health(1, 2), health(2, 2), lenient.clone()];
+        assert_eq!(budgets.map(|budget| drains(&status, budget)), expected, "{status}");
+    }
+}

@@ -51,7 +51,7 @@ fn pod(name: &str, cpus: u64) -> Value {
     json!({
         "metadata": {"namespace": "default", "name": name, "uid": name, "labels": {"app": name}, "ownerReferences": [owner]},
         "spec": {"schedulerName": "numawatch", "priority": 0, "containers": [container("app", cpus, 1, 0)]},
-        "status": {"phase": "Running"},
+        "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]},
     })
 }
 
