@@ -150,6 +150,12 @@ impl ClusterSnapshot {
 }
 
 impl SavedPod {
+    /// The namespace and name of its StatefulSet.
+    pub(crate) fn stateful_set(&self) -> Option<(&str, &str)> {
+        let set = self.controller.as_ref().filter(|controller| controller.kind == "StatefulSet")?;
+        Some((&self.name.namespace, &set.name))
+    }
+
     /// Whether it belongs to its node, and stays through a drain.
     pub(crate) fn is_of_its_node(&self) -> bool {
         self.controller.as_ref().is_some_and(|controller| matches!(controller.kind.as_str(), "DaemonSet" | "Node"))

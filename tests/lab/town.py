@@ -1,6 +1,7 @@
 """A whole small cluster: kubelets with agents, controllers, and schedulers with and without us."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 
 from lab.agent import Agent
@@ -65,7 +66,6 @@ class Town(Closing):
     def workload(kind: str, name: str, replicas: int, spec: Json) -> Json:
         labels = {"app": name}
         template = {"metadata": {"labels": labels}, "spec": {"schedulerName": NAME} | spec}
-        at_once = {"podManagementPolicy": "Parallel"} if kind == "StatefulSet" else {}
         return {
             "apiVersion": "apps/v1",
             "kind": kind,
@@ -74,8 +74,7 @@ class Town(Closing):
                 "replicas": replicas,
                 "selector": {"matchLabels": labels},
                 "template": template,
-            }
-            | at_once,
+            },
         }
 
     def apply(self, workloads: Sequence[Json]) -> None:
@@ -88,7 +87,11 @@ class Town(Closing):
 
         def tried() -> bool:
             pods = self.pods()
-            assert len(pods) == sum(self.replicas.values())
+            # A StatefulSet makes no more pods while one waits.
+            waiting = {app_of(pod) for pod in pods if not is_bound(pod)}
+            made = Counter(map(app_of, pods))
+            assert made.keys() == self.replicas.keys()
+            assert all(app in waiting or made[app] == self.replicas[app] for app in made)
             return all(is_bound(pod) or why_pending(pod) for pod in pods)
 
         wait_until(tried, "the scheduler to try each pod")

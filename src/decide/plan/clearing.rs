@@ -31,7 +31,7 @@ impl<'a> Movables<'a> {
         let mut movables = Self { ground, on: BTreeMap::new(), costs: HashMap::new() };
         for (site, pod) in pods {
             let shape = ground.shape_of(pod);
-            let has_identity = ground.pod(pod).controller.as_ref().is_some_and(|owner| owner.kind == "StatefulSet");
+            let has_identity = ground.pod(pod).stateful_set().is_some();
             let [cpu, memory] = [CPU, MEMORY].map(|resource| shape.asks(resource).millis().into());
             let is_unmodelled = !shape.unmodelled().is_empty();
             movables
@@ -47,10 +47,13 @@ impl<'a> Movables<'a> {
         pods.iter().fold(Cost::default(), |sum, pod| std::array::from_fn(|at| sum[at] + self.costs[pod][at]))
     }
 
-    /// A plan takes no more pods from a budget than it allows now, so no step depends on a replacement being ready.
+    /// A plan takes no more pods from a budget than it allows now, and one of a StatefulSet, so no replacement
+    /// depends on another being ready.
     pub fn may_all_go(&self, pods: &[PodId]) -> bool {
         let budgets = Vec::from_iter(pods.iter().flat_map(|pod| self.ground.budgets_of(*pod)).copied());
-        tally(&budgets).into_iter().all(|(budget, taken)| taken <= self.ground.cluster.budgets[budget].allowed)
+        let mut sets = BTreeSet::new();
+        pods.iter().filter_map(|pod| self.ground.pod(*pod).stateful_set()).all(|set| sets.insert(set))
+            && tally(&budgets).into_iter().all(|(budget, taken)| taken <= self.ground.cluster.budgets[budget].allowed)
     }
 }
 

@@ -103,9 +103,13 @@ fn outline(ground: &Ground, drained: &[SiteId], choice: usize, effort: &Effort) 
         plan.note(ground, who, to);
         let to = ground.sites[to].name().into();
         plan.moves.push(Move { pod: pod.name.clone(), from: pod.node.clone(), to, may_go_elsewhere: true });
-        if pod.controller.as_ref().is_some_and(|owner| !SURE_CONTROLLERS.contains(&owner.kind.as_str())) {
-            let owners = plan.unmodelled.entry("a controller that may not recreate it").or_default();
-            owners.insert(Owner::of(ground, who).to_string());
+        let is_unsure = pod.controller.as_ref().is_some_and(|owner| !SURE_CONTROLLERS.contains(&owner.kind.as_str()));
+        let doubts = [
+            (is_unsure, "a controller that may not recreate it"),
+            (ground.may_wait_for_a_sibling(id), "a StatefulSet that may first wait for a pod that is not ready"),
+        ];
+        for (_, what) in doubts.into_iter().filter(|(applies, _)| *applies) {
+            plan.unmodelled.entry(what).or_default().insert(Owner::of(ground, who).to_string());
         }
     }
     let homeless =

@@ -27,6 +27,8 @@ pub(crate) struct Ground<'a> {
     pub(super) wanted: Vec<Wanted>,
     /// The pods that already wait for a node, and would take any room that a plan leaves open.
     pub(super) queued: BTreeSet<ShapeId>,
+    /// By StatefulSet, how many of its pods are not ready.
+    unready: HashMap<(&'a str, &'a str), usize>,
     scans: RefCell<HashMap<ShapeId, Scan>>,
     pub(super) slots: RefCell<HashMap<ShapeId, Slots>>,
 }
@@ -90,11 +92,15 @@ impl<'a> Ground<'a> {
             shapes: pods.map(|pod| Shape::new(pod, guarded, &offered)).collect(),
             wanted,
             queued: BTreeSet::new(),
+            unready: HashMap::new(),
             scans: RefCell::default(),
             slots: RefCell::default(),
         };
         let ids: HashMap<_, _> = cluster.nodes.iter().enumerate().map(|(id, node)| (&node.metadata.name, id)).collect();
         for (id, pod) in cluster.pods.iter().enumerate() {
+            if let Some(set) = pod.stateful_set().filter(|_| pod.stage != Stage::Running) {
+                *ground.unready.entry(set).or_default() += 1;
+            }
             match ids.get(&pod.node) {
                 Some(site) => ground.lodge(id, *site),
                 None => {
@@ -196,6 +202,17 @@ impl<'a> Ground<'a> {
                 .map(|budget| format!("the disruption budget {} allows no eviction", budget.name)),
             _ => Some("it has more than one disruption budget, so it cannot be evicted".into()),
         }
+    }
+
+    /// By default a StatefulSet makes no pod while an earlier one is not ready, and its pods do not show its policy.
+    ///
+    /// `processReplica` in `pkg/controller/statefulset/stateful_set_control.go`.
+    pub(super) fn may_wait_for_a_sibling(&self, pod: PodId) -> bool {
+        let pod = self.pod(pod);
+        pod.stateful_set().is_some_and(|set| {
+            self.unready.get(&set).is_some_and(|count| *count > usize::from(pod.stage != Stage::Running))
+                || self.wanted.iter().any(|new| new.kind == "StatefulSet" && new.name == set.1)
+        })
     }
 
     pub(super) fn reception(&self, site: SiteId, kubelet: &Kubelet, shape: ShapeId) -> Reception {

@@ -249,3 +249,31 @@ fn a_budget_holds_only_the_pods_that_the_api_server_would_hold() {
         assert_eq!(budgets.map(|budget| drains(&status, budget)), expected, "{status}");
     }
 }
+
+fn of_the_set(pod: Value) -> Value {
+    with(pod, json!({"metadata": {"ownerReferences": [{"kind": "StatefulSet", "name": "q", "controller": true}]}}))
+}
+
+#[test]
+fn a_pod_of_a_stateful_set_stays_while_a_sibling_is_not_ready() {
+    let new = [wanted(&pod("new", 4), 1)];
+    let town = Town::default().node("a", &[4]).running(0, of_the_set(pod("q-1", 2))).node("b", &[3]);
+    let beside = |status| town.clone().running(0, with(of_the_set(burstable("q-0", 0)), json!({"status": status})));
+    let ready = beside(json!({}));
+    assert!(ready.room(&new).found && ready.drain("a").unmodelled.is_empty());
+    assert!(!ready.room(&[Wanted { kind: "StatefulSet".into(), ..wanted(&pod("q", 4), 1) }]).found);
+    let mut with_one_queued = town.clone();
+    with_one_queued.pods.push(with(of_the_set(pod("q-0", 9)), json!({"status": {"phase": "Pending"}})));
+    for town in [beside(json!({"conditions": []})), with_one_queued] {
+        assert_eq!(json!(town.room(&new).held), json!({"of a StatefulSet that is not ready": 1}));
+        assert!(json!(town.drain("a").unmodelled).to_string().contains("StatefulSet default/q"));
+    }
+}
+
+#[test]
+fn room_moves_one_pod_of_a_stateful_set_at_most() {
+    let town =
+        |other| Town::default().node("a", &[4]).running(0, of_the_set(pod("q-0", 1))).running(0, other).node("b", &[3]);
+    let found = |other| town(other).room(&[wanted(&pod("new", 4), 1)]).found;
+    assert_eq!([pod("p", 1), of_the_set(pod("q-1", 1))].map(found), [true, false]);
+}
