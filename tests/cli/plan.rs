@@ -119,3 +119,14 @@ fn a_node_whose_object_nobody_keeps_is_not_judged() {
         assert!((outcome.stdout + &outcome.stderr).contains("no agent"), "{question:?}");
     }
 }
+
+#[test]
+fn the_page_says_whose_data_is_lost_and_lets_kubectl_delete_it() {
+    let (scratch, saved) = (Scratch::new(), std::fs::read_to_string(in_repository(CLUSTER)).unwrap());
+    let saved = scratch.write("saved.json", saved.replace(r#""volumes":[]"#, r#""volumes":[{"emptyDir":{}}]"#));
+    let page = |question: &[&str]| numawatch(&[&["plan"], question, &["--from", &saved]].concat()).text();
+    for question in [["room", &deployment(&scratch, "web", 7, 1)], ["drain", "worker-1"], ["drain", "--any-one"]] {
+        assert!(page(&question).contains("Data lost:   the emptyDir volumes of default/"), "{question:?}");
+    }
+    assert!(page(&["drain", "worker-1"]).contains("kubectl drain worker-1 --ignore-daemonsets --delete-emptydir-data"));
+}

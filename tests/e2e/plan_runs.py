@@ -164,7 +164,9 @@ class Run:
             *[{"containers": [app]}] * 4,
         ]
         kind = rng.choice(["Deployment", "ReplicaSet", "StatefulSet"])
-        return self.town.workload(kind, f"w{self.made}", rng.choice([1, 1, 2]), rng.choice(specs))
+        replicas, spec = rng.choice([1, 1, 2]), rng.choice(specs)
+        scratch: Json = {"volumes": [{"name": "tmp", "emptyDir": {}}]} if self.made % 2 else {}
+        return self.town.workload(kind, f"w{self.made}", replicas, spec | scratch)
 
     def clear_spare(self) -> None:
         self.operator.cordon([self.spare.name])

@@ -93,7 +93,8 @@ class Operator:
             case "apply":
                 self.town.apply(workloads)
             case "drain":
-                flags = ("--ignore-daemonsets", "--pod-selector=app", "--kubeconfig")
+                data = f"--delete-emptydir-data={step['deletesEmptyDirs']}"
+                flags = ("--ignore-daemonsets", data, "--pod-selector=app", "--kubeconfig")
                 run(
                     program("kubectl"),
                     "drain",

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::steps;
 use crate::base::{text, units};
 use crate::cli::table::{Cell, Table, Terminal, line};
-use crate::decide::plan::{ConfigAnswer, Drains, NodeChange, Plan, Purchase, ZoneChange};
+use crate::decide::plan::{ConfigAnswer, Drains, Move, NodeChange, Plan, Purchase, ZoneChange};
 
 pub(super) fn room(plan: &Plan, apply: &str, terminal: Terminal) -> String {
     let verdict = match (plan.found, plan.moves.len()) {
@@ -61,7 +61,12 @@ pub(super) fn drains(drains: &Drains, terminal: Terminal) -> String {
         notes.entry(*what).or_default().extend(who.iter().cloned());
     }
     let advice = line("More", "`plan drain NODE` gives one node's steps");
-    format!("{}{}{advice}\n{}", line("Verdict", verdict), unmodelled(&notes), table.render(terminal))
+    format!(
+        "{}{}{advice}\n{}",
+        line("Verdict", verdict),
+        unmodelled(&notes) + &losses(&drains.moves),
+        table.render(terminal)
+    )
 }
 
 pub(super) fn config(answer: &ConfigAnswer, terminal: Terminal) -> String {
@@ -129,7 +134,7 @@ pub(super) fn config(answer: &ConfigAnswer, terminal: Terminal) -> String {
 }
 
 fn details(plan: &Plan, apply: &str, terminal: Terminal) -> String {
-    let mut page = unmodelled(&plan.unmodelled);
+    let mut page = unmodelled(&plan.unmodelled) + &losses(&plan.moves);
     if !plan.unguarded.is_empty() && plan.found {
         let who = text::some_of(&plan.unguarded);
         page += &line(
@@ -185,6 +190,11 @@ fn zones(changes: &[ZoneChange], terminal: Terminal) -> String {
 
 fn unmodelled(notes: &BTreeMap<&'static str, BTreeSet<String>>) -> String {
     notes.iter().map(|(what, who)| line("Not checked", format!("{what}: {}", text::some_of(who)))).collect()
+}
+
+fn losses(moves: &[Move]) -> String {
+    let pods = text::some_of(moves.iter().filter(|each| each.loses_empty_dir).map(|each| &each.pod));
+    if pods.is_empty() { pods } else { line("Data lost", format!("the emptyDir volumes of {pods}")) }
 }
 
 fn proof(plan: &Plan, claim: &str) -> String {

@@ -37,7 +37,10 @@ fn lines(step: &Step, apply: &str) -> Vec<String> {
         Step::Open { nodes } => format!("kubectl taint node {} {HOLD}-", words(nodes)),
         Step::Evict { pod } => format!("kubectl delete pod -n {} {}", quoted(&pod.namespace), quoted(&pod.name)),
         Step::Apply => apply.into(),
-        Step::Drain { nodes } => format!("kubectl drain {} --ignore-daemonsets", words(nodes)),
+        Step::Drain { nodes, deletes_empty_dirs } => {
+            let flag = if *deletes_empty_dirs { " --delete-emptydir-data" } else { "" };
+            format!("kubectl drain {} --ignore-daemonsets{flag}", words(nodes))
+        }
         Step::Wait { owners, node: None } => format!("Wait until all pods of {} are ready", text::some_of(owners)),
         Step::Wait { owners, node: Some(node) } => {
             format!("Wait until a new pod of {} is ready on {node}", text::some_of(owners))

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::effort::Doubt;
-use super::ground::{Ground, ShapeId, SiteId};
+use super::ground::{Ground, PodId, ShapeId, SiteId};
 use super::packing::tally;
 use super::script::Who;
 use super::shape::Reception;
@@ -52,6 +52,7 @@ pub(crate) struct Move {
     pub to: String,
     /// The plan holds wherever the scheduler sends it, and `to` is the likeliest.
     pub may_go_elsewhere: bool,
+    pub loses_empty_dir: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -82,7 +83,7 @@ pub(crate) struct Owner {
 }
 
 #[derive(Debug, Serialize)]
-#[serde(tag = "action", rename_all = "camelCase")]
+#[serde(tag = "action", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub(crate) enum Step {
     /// Makes new nodes, which the other steps call by these names.
     Add {
@@ -118,6 +119,8 @@ pub(crate) enum Step {
     },
     Drain {
         nodes: Vec<String>,
+        /// kubectl refuses to, without a flag.
+        deletes_empty_dirs: bool,
     },
 }
 
@@ -147,10 +150,7 @@ impl Plan {
         let mut placed = BTreeMap::<(ShapeId, SiteId), (usize, bool)>::new();
         for Landing { who, to, may_go_elsewhere } in landings {
             match who {
-                Who::Replacement(pod) => {
-                    let (pod, to) = (ground.pod(pod), ground.sites[to].name().to_owned());
-                    plan.moves.push(Move { pod: pod.name.clone(), from: pod.node.clone(), to, may_go_elsewhere });
-                }
+                Who::Replacement(pod) => plan.moves.push(Move::new(ground, pod, to, may_go_elsewhere)),
                 Who::New(shape) => {
                     let (replicas, is_free) = placed.entry((shape, to)).or_default();
                     (*replicas, *is_free) = (*replicas + 1, *is_free || may_go_elsewhere);
@@ -219,6 +219,14 @@ pub(super) fn why_no_place(ground: &Ground, shape: ShapeId, open: Open) -> Strin
         |(count, what): (usize, &str)| format!("{what} on {count} {}", if count == 1 { "node" } else { "nodes" });
     let parts = text::join(parts.map(worded), "; ");
     if parts.is_empty() { "there is no other node".into() } else { parts }
+}
+
+impl Move {
+    pub(super) fn new(ground: &Ground, id: PodId, to: SiteId, may_go_elsewhere: bool) -> Self {
+        let (pod, to) = (ground.pod(id), ground.sites[to].name().into());
+        let loses_empty_dir = ground.shape_of(id).pod.constraints.has_empty_dir();
+        Self { pod: pod.name.clone(), from: pod.node.clone(), to, may_go_elsewhere, loses_empty_dir }
+    }
 }
 
 impl Owner {

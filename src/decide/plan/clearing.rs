@@ -16,7 +16,7 @@ const LONGEST_CHAIN: usize = 2;
 const MOST_SETS: usize = 24;
 const MOST_LOOKS: u64 = 2000;
 
-/// Compared in order: constraints that we do not follow, priority, pods with an identity, CPU, memory.
+/// Compared in order: constraints that we do not follow, priority, pods with an identity or an emptyDir, CPU, memory.
 pub(super) type Cost = [i128; 5];
 
 /// The pods that may move, by site, cheapest first.
@@ -31,12 +31,10 @@ impl<'a> Movables<'a> {
         let mut movables = Self { ground, on: BTreeMap::new(), costs: HashMap::new() };
         for (site, pod) in pods {
             let shape = ground.shape_of(pod);
-            let has_identity = ground.pod(pod).stateful_set().is_some();
+            let has_state = ground.pod(pod).stateful_set().is_some() || shape.pod.constraints.has_empty_dir();
             let [cpu, memory] = [CPU, MEMORY].map(|resource| shape.asks(resource).millis().into());
             let is_unmodelled = !shape.unmodelled().is_empty();
-            movables
-                .costs
-                .insert(pod, [is_unmodelled.into(), shape.priority().into(), has_identity.into(), cpu, memory]);
+            movables.costs.insert(pod, [is_unmodelled.into(), shape.priority().into(), has_state.into(), cpu, memory]);
             movables.on.entry(site).or_default().push(pod);
         }
         movables.on.values_mut().for_each(|pods| pods.sort_by_key(|pod| movables.costs[pod]));

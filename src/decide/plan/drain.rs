@@ -101,8 +101,7 @@ fn outline(ground: &Ground, drained: &[SiteId], choice: usize, effort: &Effort) 
         acts.push(Act::Move { pod: id, from, to });
         let (pod, who) = (ground.pod(id), Who::Replacement(id));
         plan.note(ground, who, to);
-        let to = ground.sites[to].name().into();
-        plan.moves.push(Move { pod: pod.name.clone(), from: pod.node.clone(), to, may_go_elsewhere: true });
+        plan.moves.push(Move::new(ground, id, to, true));
         let is_unsure = pod.controller.as_ref().is_some_and(|owner| !SURE_CONTROLLERS.contains(&owner.kind.as_str()));
         let doubts = [
             (is_unsure, "a controller that may not recreate it"),

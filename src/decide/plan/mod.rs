@@ -23,7 +23,7 @@ mod sturdy;
 mod tests;
 mod world;
 
-pub(crate) use answer::{Plan, Step, ZoneChange};
+pub(crate) use answer::{Move, Plan, Step, ZoneChange};
 pub(crate) use config::{ConfigAnswer, NodeChange, config};
 pub(crate) use drain::{Drains, drain, drain_any_one};
 pub(crate) use effort::Effort;

@@ -210,7 +210,10 @@ impl Steering<'_> {
         self.close(hazards.clone());
         self.open(&self.closed - &hazards);
         if !self.drained.is_empty() {
-            self.steps.push(Step::Drain { nodes: ground.names(self.drained) });
+            let mut there = self.drained.iter().flat_map(|site| &ground.sites[*site].pods);
+            let deletes_empty_dirs = there
+                .any(|pod| !ground.pod(*pod).is_of_its_node() && ground.shape_of(*pod).pod.constraints.has_empty_dir());
+            self.steps.push(Step::Drain { nodes: ground.names(self.drained), deletes_empty_dirs });
         } else if !self.is_applied {
             self.apply();
         }

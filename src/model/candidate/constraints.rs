@@ -154,6 +154,10 @@ impl Constraints {
         all.into_iter().filter_map(|(applies, what)| applies.then_some(what)).collect()
     }
 
+    pub(crate) fn has_empty_dir(&self) -> bool {
+        self.volumes.iter().any(|volume| volume["emptyDir"].is_object())
+    }
+
     pub(crate) fn scheduler(&self) -> &str {
         self.scheduler_name.as_deref().unwrap_or("default-scheduler")
     }

@@ -104,6 +104,7 @@ struct Volume {
     persistent_volume_claim: Option<Present>,
     ephemeral: Option<Present>,
     host_path: Option<Present>,
+    empty_dir: Option<Present>,
 }
 
 #[derive(Default, Serialize, Deserialize)]

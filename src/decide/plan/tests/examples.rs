@@ -277,3 +277,12 @@ fn room_moves_one_pod_of_a_stateful_set_at_most() {
     let found = |other| town(other).room(&[wanted(&pod("new", 4), 1)]).found;
     assert_eq!([pod("p", 1), of_the_set(pod("q-1", 1))].map(found), [true, false]);
 }
+
+#[test]
+fn a_pod_with_an_empty_dir_is_moved_last_and_named() {
+    let town = fragmented(with(pod("small", 2), json!({"spec": {"volumes": [{"name": "tmp", "emptyDir": {}}]}})));
+    assert_eq!(moves(&town.room(&[wanted(&pod("new", 4), 1)])), ["large a>b"]);
+    let plan = town.node("c", &[2]).drain("a");
+    assert!(plan.moves.iter().all(|each| each.loses_empty_dir == (each.pod.name == "small")));
+    assert!(plan.steps.iter().any(|step| matches!(step, Step::Drain { deletes_empty_dirs: true, .. })));
+}

@@ -42,7 +42,7 @@ impl Stage<'_> {
                     token: None,
                 }));
             }
-            Step::Drain { nodes } => {
+            Step::Drain { nodes, .. } => {
                 let is_there = |pod: &&Value| nodes.iter().any(|node| pod["spec"]["nodeName"] == *node);
                 let mut pods = Vec::from_iter(self.town.pods.iter().filter(is_there).map(name_of));
                 pods.retain(|pod| !self.evicted.iter().any(|gone| gone == pod));
