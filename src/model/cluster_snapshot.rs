@@ -150,6 +150,10 @@ impl ClusterSnapshot {
 }
 
 impl SavedPod {
+    pub(crate) fn is_queued(&self) -> bool {
+        self.node.is_empty() && self.stage != Stage::Leaving
+    }
+
     /// The namespace and name of its StatefulSet.
     pub(crate) fn stateful_set(&self) -> Option<(&str, &str)> {
         let set = self.controller.as_ref().filter(|controller| controller.kind == "StatefulSet")?;

@@ -85,6 +85,7 @@ class Operator:
     def _take(self, step: Json, workloads: Sequence[Json]) -> None:
         match step["action"]:
             case "add" | "cordon" as action:
+                self.taint(step["nodes"] if step.get("closed") else [], "")
                 self.cordon(step["nodes"], action == "cordon")
             case "close" | "open" as action:
                 self.taint(step["nodes"], "" if action == "close" else None)

@@ -32,10 +32,13 @@ pub(super) fn drain(plan: &Plan, terminal: Terminal) -> String {
     line("Verdict", verdict) + &details(plan, "", terminal)
 }
 
-pub(super) fn nodes(Purchase { nodes, like, plan }: &Purchase, apply: &str, terminal: Terminal) -> String {
+pub(super) fn nodes(Purchase { nodes, like, pending, plan }: &Purchase, apply: &str, terminal: Terminal) -> String {
+    let rivals = if *pending == 0 { String::new() } else { format!(", counting {}", counted(*pending, "Pending pod")) };
     let verdict = match nodes {
         Some(0) => "no more nodes are needed".into(),
-        Some(count) => format!("{} like {like}; {}", counted(*count, "more node"), proof(plan, "fewer will not do")),
+        Some(count) => {
+            format!("{} like {like}{rivals}; {}", counted(*count, "more node"), proof(plan, "fewer will not do"))
+        }
         None => format!("no number of nodes like {like} will do; {}", proof(plan, "they do not fit one")),
     };
     line("Verdict", verdict) + &details(plan, apply, terminal)
@@ -150,7 +153,7 @@ fn details(plan: &Plan, apply: &str, terminal: Terminal) -> String {
     for new in &plan.placed {
         table.row([
             format!("{} of {}", new.replicas, new.owner).into(),
-            "new".into(),
+            if new.owner.namespace.is_some() { "Pending" } else { "new" }.into(),
             to(&new.to, new.may_go_elsewhere),
         ]);
     }

@@ -31,7 +31,10 @@ pub(super) fn render(steps: &[Step], apply: &str) -> String {
 fn lines(step: &Step, apply: &str) -> Vec<String> {
     let words = |names: &[String]| text::join(names.iter().map(|name| quoted(name)), " ");
     let line = match step {
-        Step::Add { nodes } => format!("Add {}, and wait until numawatch's agent runs there", text::some_of(nodes)),
+        Step::Add { nodes, closed } => {
+            let taint = if *closed { format!(", joining with the taint {HOLD}:NoSchedule") } else { String::new() };
+            format!("Add {}{taint}, and wait until numawatch's agent runs there", text::some_of(nodes))
+        }
         Step::Cordon { nodes } => format!("kubectl cordon {}", words(nodes)),
         Step::Close { nodes } => format!("kubectl taint node {} {HOLD}:NoSchedule", words(nodes)),
         Step::Open { nodes } => format!("kubectl taint node {} {HOLD}-", words(nodes)),

@@ -29,7 +29,7 @@ pub(crate) struct Plan {
     #[serde(skip)]
     pub lacks_a_verdict: bool,
     pub moves: Vec<Move>,
-    /// Where the new pods go.
+    /// Where the new pods go, and the Pending ones that `nodes` counts.
     pub placed: Vec<Placed>,
     pub stranded: Vec<Stranded>,
     /// How many pods `room` may not move, by reason. Only where it found no plan.
@@ -88,6 +88,8 @@ pub(crate) enum Step {
     /// Makes new nodes, which the other steps call by these names.
     Add {
         nodes: Vec<String>,
+        /// They must join with the taint, or pods that are Pending would take them.
+        closed: bool,
     },
     Cordon {
         nodes: Vec<String>,
@@ -147,19 +149,22 @@ impl Plan {
 
     pub(super) fn of(ground: &Ground, Steered { steps, landings, end }: Steered, doubt: Option<Doubt>) -> Self {
         let mut plan = Self { found: true, steps, ..Self::doubting(doubt) };
-        let mut placed = BTreeMap::<(ShapeId, SiteId), (usize, bool)>::new();
+        let mut placed = BTreeMap::<(ShapeId, Owner, SiteId), (usize, bool)>::new();
         for Landing { who, to, may_go_elsewhere } in landings {
             match who {
-                Who::Replacement(pod) => plan.moves.push(Move::new(ground, pod, to, may_go_elsewhere)),
-                Who::New(shape) => {
-                    let (replicas, is_free) = placed.entry((shape, to)).or_default();
+                Who::Replacement(pod) if !ground.pod(pod).is_queued() => {
+                    plan.moves.push(Move::new(ground, pod, to, may_go_elsewhere))
+                }
+                _ => {
+                    let (replicas, is_free) =
+                        placed.entry((who.shape(ground), Owner::of(ground, who), to)).or_default();
                     (*replicas, *is_free) = (*replicas + 1, *is_free || may_go_elsewhere);
                 }
             }
             plan.note(ground, who, to);
         }
-        for ((shape, to), (replicas, may_go_elsewhere)) in placed {
-            let (owner, to) = (Owner::of(ground, Who::New(shape)), ground.sites[to].name().to_owned());
+        for ((_, owner, to), (replicas, may_go_elsewhere)) in placed {
+            let to = ground.sites[to].name().to_owned();
             plan.placed.push(Placed { owner, to, replicas, may_go_elsewhere });
         }
         for (site, after) in &end.changed {

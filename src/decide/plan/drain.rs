@@ -8,7 +8,7 @@ use super::ground::{Ground, NoSuchNode, PodId, Site, SiteId};
 use super::packing::{Packed, Packer};
 use super::room::SURE_CONTROLLERS;
 use super::script::{Act, Who};
-use super::steering;
+use super::steering::{self, Start};
 use super::world::{Event, World};
 use crate::model::cluster_snapshot::Stage;
 
@@ -53,7 +53,8 @@ pub(crate) fn drain(ground: &Ground, nodes: &[String], effort: &Effort) -> Resul
     let nodes = || ground.names(&drained);
     let first =
         [Step::Cordon { nodes: nodes() }].into_iter().chain(needs_taint.then(|| Step::Close { nodes: nodes() }));
-    let mut plan = Plan::of(ground, steering::steer(ground, first.collect(), acts, &drained, &open), None);
+    let start = Start { steps: first.collect(), drained: &drained, ..Start::default() };
+    let mut plan = Plan::of(ground, steering::steer(ground, start, acts, &open), None);
     plan.steps.extend(needs_taint.then(|| Step::Open { nodes: nodes() }));
     outline.unmodelled.into_iter().for_each(|(what, who)| plan.unmodelled.entry(what).or_default().extend(who));
     Ok(plan)

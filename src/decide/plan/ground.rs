@@ -103,9 +103,7 @@ impl<'a> Ground<'a> {
             }
             match ids.get(&pod.node) {
                 Some(site) => ground.lodge(id, *site),
-                None => {
-                    ground.queued.extend((pod.node.is_empty() && pod.stage != Stage::Leaving).then_some(pod.template))
-                }
+                None => ground.queued.extend(pod.is_queued().then_some(pod.template)),
             }
         }
         for site in ground.sites.iter_mut().filter(|site| site.kubelet.counts_other_pods()) {

@@ -1,19 +1,23 @@
 //! How many more nodes of one shape some workloads need.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::answer::{Plan, Step};
 use super::effort::{Doubt, Effort};
-use super::ground::{Ground, NoSuchNode, ShapeId, Site, SiteId};
+use super::ground::{Ground, NoSuchNode, PodId, ShapeId, Site, SiteId};
 use super::packing::{Packed, Packer};
-use super::world::World;
-use super::{script, steering};
+use super::script::{Act, Who};
+use super::shape::Reception;
+use super::steering::{self, Start};
+use super::world::{Event, Events, World};
 use crate::decide::admission::{Budget, Kubelet, Stop};
 use crate::decide::ledger::Ledger;
 use crate::model::candidate::Candidate;
 use crate::model::cluster::{Node, Pod};
+use crate::model::cluster_snapshot::SavedPod;
 use crate::model::snapshot::Snapshot;
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -29,6 +33,8 @@ pub(crate) struct Purchase {
     /// `None` if no number will do.
     pub nodes: Option<usize>,
     pub like: String,
+    /// How many Pending pods it counts beside the new ones.
+    pub pending: usize,
     #[serde(flatten)]
     pub plan: Plan,
 }
@@ -47,21 +53,67 @@ pub(crate) enum NoPattern {
 
 pub(crate) fn nodes(mut ground: Ground, like: Like, effort: &Effort) -> Result<Purchase, NoPattern> {
     let (like, node, kubelet) = pattern(&ground, like)?;
-    let (arriving, present) = (ground.arrivals(), ground.sites.len());
-    ground.sites.extend((1..=arriving.len()).map(|number| fresh_site(number, node.as_deref(), &kubelet)));
-    let (count, events, doubt) = match fewest(&ground, present, &arriving, effort) {
+    let fresh = |number| fresh_site(number, node.as_deref(), &kubelet);
+    let (present, new) = (ground.sites.len(), fresh(1).kubelet);
+    let is_tempted = |pod: &SavedPod| ground.shapes[pod.template].reception(&new, true) != Reception::PassedOver;
+    let is_coveted = ground.cluster.pods.iter().any(|pod| may_come(pod) && is_tempted(pod));
+    let rivals = if is_coveted { rivals(&ground, &new, effort) } else { Vec::new() };
+    let pods = Vec::from_iter(rivals.iter().map(|pod| ground.pod(*pod).template).chain(ground.arrivals()));
+    pods.iter().for_each(|shape| _ = ground.queued.remove(shape));
+    ground.keep_first(present);
+    ground.sites.extend((1..=pods.len()).map(fresh));
+    let pending = rivals.len();
+    let (count, events, doubt) = match fewest(&ground, present, &pods, effort) {
         (count, Packed { world, left }, doubt) if left.is_empty() => (count, world.events, doubt),
-        (_, Packed { left, .. }, doubt) => {
-            let cause = |shape: ShapeId| why_not_there(&ground.sites[present].kubelet, &ground.shapes[shape].pod);
-            return Ok(Purchase { nodes: None, like, plan: Plan::none(&ground, &left, cause, doubt) });
+        (_, Packed { mut left, .. }, doubt) => {
+            left.retain(|shape| ground.workload_of(*shape).is_some());
+            let cause = |shape: ShapeId| why_not_there(&new, &ground.shapes[shape].pod);
+            return Ok(Purchase { nodes: None, like, pending, plan: Plan::none(&ground, &left, cause, doubt) });
         }
     };
     ground.keep_first(present + count);
-    let added = ground.names(&Vec::from_iter(present..present + count));
-    let first = Vec::from_iter((count > 0).then_some(Step::Add { nodes: added }));
-    let acts = script::acts(&ground, &events).unwrap_or_default();
-    let steered = steering::steer(&ground, first, acts, &[], &|site| ground.sites[site].is_selected);
-    Ok(Purchase { nodes: Some(count), like, plan: Plan::of(&ground, steered, doubt) })
+    let added = BTreeSet::from_iter(present..present + count);
+    let steps = Vec::from_iter((count > 0).then(|| Step::Add { nodes: ground.names(&added), closed: is_coveted }));
+    let start = Start { steps, closed: if is_coveted { added } else { BTreeSet::new() }, drained: &[] };
+    let acts = landings(&ground, events, &rivals);
+    let steered = steering::steer(&ground, start, acts, &|site| ground.sites[site].is_selected);
+    Ok(Purchase { nodes: Some(count), like, pending, plan: Plan::of(&ground, steered, doubt) })
+}
+
+/// The Pending pods that lack room now and would take that of a `new` node, unless the workloads need none.
+fn rivals(ground: &Ground, new: &Kubelet, effort: &Effort) -> Vec<PodId> {
+    let packer = Packer { open: &|site| ground.sites[site].is_selected, choice: usize::MAX };
+    if packer
+        .pack_or_prove(&World::new(ground), &ground.arrivals(), &effort.at_most(STEPS_TO_IMPROVE))
+        .0
+        .left
+        .is_empty()
+    {
+        return Vec::new();
+    }
+    let mut shapes = ground.queued.clone();
+    shapes.retain(|&id| {
+        let (shape, has_room) = (&ground.shapes[id], || ground.scan(id, 1).iter().any(|(_, how)| how.is_admitted()));
+        !shape.pod.constraints.is_gated() && shape.reception(new, true).is_admitted() && !has_room()
+    });
+    let is_rival = |pod: &SavedPod| may_come(pod) && shapes.contains(&pod.template);
+    (0..ground.cluster.pods.len()).filter(|pod| is_rival(ground.pod(*pod))).collect()
+}
+
+/// A DaemonSet's pod waits for its own node.
+fn may_come(pod: &SavedPod) -> bool {
+    pod.is_queued() && !pod.is_of_its_node()
+}
+
+fn landings(ground: &Ground, events: Events, rivals: &[PodId]) -> Vec<Act> {
+    let mut by_shape = BTreeMap::<ShapeId, Vec<PodId>>::new();
+    rivals.iter().for_each(|pod| by_shape.entry(ground.pod(*pod).template).or_default().push(*pod));
+    let landing = |(to, event)| {
+        let Event::Land(shape) = event else { return None };
+        let who = by_shape.get_mut(&shape).and_then(Vec::pop).map_or(Who::New(shape), Who::Replacement);
+        Some(Act::Land { who, to })
+    };
+    events.into_iter().filter_map(landing).collect()
 }
 
 /// How many of the sites after the `present` ones it takes. There is one for each pod, so if all are too few, none will do.

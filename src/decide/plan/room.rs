@@ -9,6 +9,7 @@ use super::effort::{Doubt, Effort};
 use super::ground::{Ground, PodId, ShapeId, SiteId};
 use super::packing::{Packer, tally};
 use super::script::{self, Act};
+use super::steering::Start;
 use super::world::{Events, Open, World};
 use super::{exact, steering};
 use crate::model::cluster_snapshot::Stage;
@@ -48,7 +49,7 @@ pub(crate) fn room(ground: &Ground, effort: &Effort) -> Plan {
         }
     }
     match found {
-        Some(found) => Plan::of(ground, steering::steer(ground, Vec::new(), found.acts, &[], &open), doubt),
+        Some(found) => Plan::of(ground, steering::steer(ground, Start::default(), found.acts, &open), doubt),
         None => Plan { held, ..Plan::none(ground, &left, |shape| why_no_place(ground, shape, &open), doubt) },
     }
 }

@@ -7,7 +7,7 @@ use super::world::{Event, Events};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Who {
-    /// What this pod's controller makes in its place.
+    /// What this pod's controller makes in its place, or the pod itself if it has no node yet.
     Replacement(PodId),
     New(ShapeId),
 }

@@ -43,19 +43,23 @@ struct Steering<'a> {
     landings: Vec<Landing>,
 }
 
-/// The steps begin with those that are given.
-pub(super) fn steer<'a>(
-    ground: &'a Ground<'a>,
-    steps: Vec<Step>,
-    acts: Vec<Act>,
-    drained: &'a [SiteId],
-    open: Open,
-) -> Steered<'a> {
+/// The first steps, and the sites that they leave closed or to be drained.
+#[derive(Default)]
+pub(super) struct Start<'a> {
+    pub steps: Vec<Step>,
+    pub closed: BTreeSet<SiteId>,
+    pub drained: &'a [SiteId],
+}
+
+pub(super) fn steer<'a>(ground: &'a Ground<'a>, start: Start<'a>, acts: Vec<Act>, open: Open) -> Steered<'a> {
+    let Start { steps, closed, drained } = start;
+    let landing = acts.iter().filter_map(|act| Some(act.landing()?.0));
+    let queued = landing.filter(|who| matches!(who, Who::Replacement(pod) if ground.pod(*pod).is_queued()));
     let mut steering = Steering {
         world: World::new(ground),
         drained,
-        closed: BTreeSet::new(),
-        waiting: BTreeMap::new(),
+        closed,
+        waiting: queued.map(|who| (who, 1)).collect(),
         is_applied: false,
         steps,
         landings: Vec::new(),

@@ -148,10 +148,14 @@ impl Constraints {
                 "persistent volumes",
             ),
             (has_volume("hostPath"), "hostPath volumes"),
-            (!self.scheduling_gates.is_empty(), "scheduling gates"),
+            (self.is_gated(), "scheduling gates"),
             (self.sets_sysctls(), "sysctls"),
         ];
         all.into_iter().filter_map(|(applies, what)| applies.then_some(what)).collect()
+    }
+
+    pub(crate) fn is_gated(&self) -> bool {
+        !self.scheduling_gates.is_empty()
     }
 
     pub(crate) fn has_empty_dir(&self) -> bool {

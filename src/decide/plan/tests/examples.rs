@@ -74,8 +74,7 @@ fn a_pod_waits_for_the_new_one_to_take_its_zone() {
 
 #[test]
 fn a_pod_that_already_waits_does_not_get_the_room() {
-    let (mut town, new) = (fragmented(pod("small", 2)), [wanted(&pod("new", 4), 1)]);
-    town.pods.push(with(pod("queued", 4), json!({"status": {"phase": "Pending"}})));
+    let (town, new) = (fragmented(pod("small", 2)).queueing(pod("queued", 4)), [wanted(&pod("new", 4), 1)]);
     let plan = town.room(&new);
     assert!(actions(&plan).contains("pass"));
     rehearse(&town, &new, &plan);
@@ -262,9 +261,7 @@ fn a_pod_of_a_stateful_set_stays_while_a_sibling_is_not_ready() {
     let ready = beside(json!({}));
     assert!(ready.room(&new).found && ready.drain("a").unmodelled.is_empty());
     assert!(!ready.room(&[Wanted { kind: "StatefulSet".into(), ..wanted(&pod("q", 4), 1) }]).found);
-    let mut with_one_queued = town.clone();
-    with_one_queued.pods.push(with(of_the_set(pod("q-0", 9)), json!({"status": {"phase": "Pending"}})));
-    for town in [beside(json!({"conditions": []})), with_one_queued] {
+    for town in [beside(json!({"conditions": []})), town.clone().queueing(of_the_set(pod("q-0", 9)))] {
         assert_eq!(json!(town.room(&new).held), json!({"of a StatefulSet that is not ready": 1}));
         assert!(json!(town.drain("a").unmodelled).to_string().contains("StatefulSet default/q"));
     }
@@ -285,4 +282,17 @@ fn a_pod_with_an_empty_dir_is_moved_last_and_named() {
     let plan = town.node("c", &[2]).drain("a");
     assert!(plan.moves.iter().all(|each| each.loses_empty_dir == (each.pod.name == "small")));
     assert!(plan.steps.iter().any(|step| matches!(step, Step::Drain { deletes_empty_dirs: true, .. })));
+}
+
+#[test]
+fn pending_pods_that_would_take_a_new_node_are_counted() {
+    let gated = with(pod("queued-gated", 4), json!({"spec": {"schedulingGates": [{"name": "x"}]}}));
+    let town = Town::default().node("a", &[4]).running(0, pod("p", 2));
+    let town = town.queueing(pod("queued0", 4)).queueing(pod("queued1", 4)).queueing(pod("queued-wide", 5));
+    let new = [wanted(&pod("new", 4), 1)];
+    let bought = town.purchase(&new, "a");
+    assert_eq!((bought.nodes, bought.pending, bought.plan.proven), (Some(3), 2, true));
+    rehearse(&town.clone().grown(&bought), &new, &bought.plan);
+    assert_eq!(town.purchase(&[wanted(&pod("new", 2), 1)], "a").nodes, Some(0));
+    assert_eq!(town.queueing(gated).purchase(&new, "a").pending, 2);
 }

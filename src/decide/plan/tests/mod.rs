@@ -118,6 +118,16 @@ impl Town {
         self.node_under(name, &Vec::from_iter(cpus), policy, scope)
     }
 
+    fn grown(self, purchase: &Purchase) -> Self {
+        let added = 1..=purchase.nodes.unwrap_or(0);
+        added.fold(self, |town, number| town.and_one_like_the_first(&format!("(new {number})")))
+    }
+
+    fn queueing(mut self, pod: Value) -> Self {
+        self.pods.push(with(pod, json!({"status": {"phase": "Pending"}})));
+        self
+    }
+
     /// Changes the last Node.
     fn having(mut self, change: Value) -> Self {
         overlay(&mut self.nodes.last_mut().unwrap().node, change);

@@ -28,8 +28,8 @@ struct Stage<'a> {
 impl Stage<'_> {
     fn play(&mut self, step: &Step, wanted: &[Wanted], awaited: &mut Vec<(String, String)>) {
         match step {
-            Step::Add { .. } => {}
-            Step::Cordon { nodes } | Step::Close { nodes } => {
+            Step::Add { closed: false, .. } => {}
+            Step::Add { nodes, .. } | Step::Cordon { nodes } | Step::Close { nodes } => {
                 self.taints.extend(nodes.iter().map(|node| (node.clone(), "shut".into())))
             }
             Step::Open { nodes } => nodes.iter().for_each(|node| assert!(self.taints.remove(node).is_some())),
@@ -106,7 +106,7 @@ impl Stage<'_> {
     }
 }
 
-/// The town's pods that have no node compete.
+/// The town's pods that have no node compete. Their names start with "queued".
 pub(super) fn rehearse(town: &Town, wanted: &[Wanted], plan: &Plan) {
     for seed in 0..RUNS {
         let queued = town.pods.iter().filter(|pod| pod["spec"]["nodeName"].is_null());
@@ -115,13 +115,17 @@ pub(super) fn rehearse(town: &Town, wanted: &[Wanted], plan: &Plan) {
             rng: fastrand::Rng::with_seed(seed),
             kubelets: town.kubelets(),
             taints: BTreeMap::new(),
-            waiting: queued.map(|pod| Waiting { owner: "queued".into(), pod: candidate(pod), token: None }).collect(),
+            waiting: queued
+                .map(|pod| Waiting { owner: name_of(pod).into(), pod: candidate(pod), token: None })
+                .collect(),
             evicted: Vec::new(),
             landed: Vec::new(),
         };
         let mut awaited = Vec::new();
         plan.steps.iter().for_each(|step| stage.play(step, wanted, &mut awaited));
-        assert!(stage.waiting.iter().all(|pod| pod.owner == "queued"), "a pod still waits");
+        let is_promised =
+            |name: &String| !name.starts_with("queued") || plan.placed.iter().any(|each| each.owner.name == *name);
+        assert!(!stage.waiting.iter().any(|pod| is_promised(&pod.owner)), "a pod still waits");
         assert!(
             stage.taints.keys().all(|node| matches!(&plan.steps[0], Step::Cordon { nodes } if nodes.contains(node)))
         );
@@ -141,9 +145,18 @@ fn every_plan_ends_as_promised_whatever_the_scheduler_does() {
     for seed in seeds(40) {
         let (town, wanted) = Town::random(seed, 7);
         let purchase = town.purchase(&wanted, "n0");
-        let added = 1..=purchase.nodes.unwrap_or(0);
-        let grown = added.fold(town.clone(), |town, number| town.and_one_like_the_first(&format!("(new {number})")));
-        for (town, plan) in [(&town, town.room(&wanted)), (&town, town.drain("n0")), (&grown, purchase.plan)] {
+        let grown = town.clone().grown(&purchase);
+        let lacks_room = |pod: &Value| {
+            !town.kubelets().iter().any(|kubelet| kubelet.judge(&candidate(pod), &Budget::default()).is_admitted())
+        };
+        let queued = [pod("queued0", 3 + seed % 2), pod("queued1", 4)].into_iter().filter(lacks_room);
+        let crowded = queued.fold(town.clone(), Town::queueing);
+        let for_all = crowded.purchase(&wanted, "n0");
+        *kinds.entry("pending").or_default() += usize::from(for_all.pending > 0 && for_all.plan.found);
+        let crowded = crowded.grown(&for_all);
+        for (town, plan) in
+            [(&town, town.room(&wanted)), (&town, town.drain("n0")), (&grown, purchase.plan), (&crowded, for_all.plan)]
+        {
             if plan.found {
                 let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| rehearse(town, &wanted, &plan)));
                 assert!(outcome.is_ok(), "seed {seed}: {plan:#?}");
