@@ -39,6 +39,7 @@ pub(super) fn nodes(Purchase { nodes, like, pending, plan }: &Purchase, apply: &
         Some(count) => {
             format!("{} like {like}{rivals}; {}", counted(*count, "more node"), proof(plan, "fewer will not do"))
         }
+        None if !plan.proven => format!("no number of nodes like {like} was found; {}", proof(plan, "none will do")),
         None => format!("no number of nodes like {like} will do; {}", proof(plan, "they do not fit one")),
     };
     line("Verdict", verdict) + &details(plan, apply, terminal)

@@ -54,7 +54,7 @@ pub(crate) fn drain(ground: &Ground, nodes: &[String], effort: &Effort) -> Resul
     let first =
         [Step::Cordon { nodes: nodes() }].into_iter().chain(needs_taint.then(|| Step::Close { nodes: nodes() }));
     let start = Start { steps: first.collect(), drained: &drained, ..Start::default() };
-    let mut plan = Plan::of(ground, steering::steer(ground, start, acts, &open), None);
+    let mut plan = Plan::of(ground, steering::steer(ground, start, acts, &open, effort), None);
     plan.steps.extend(needs_taint.then(|| Step::Open { nodes: nodes() }));
     outline.unmodelled.into_iter().for_each(|(what, who)| plan.unmodelled.entry(what).or_default().extend(who));
     Ok(plan)

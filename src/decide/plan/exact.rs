@@ -29,6 +29,7 @@ pub(super) fn search(
     leaving.iter().for_each(|(site, pod)| sites.entry(*site).or_default().push(*pod));
     let sources = sites.clone();
     for (&shape, &count) in shapes.iter().zip(&wanted) {
+        effort.step()?;
         let emptier = sources.iter().filter_map(|(site, pods)| {
             Some((*site, Gauge::new(ground, *site, &ground.sites[*site].kubelet, shape, pods)?.slots(pods.len())))
         });

@@ -67,8 +67,8 @@ pub(crate) fn nodes(mut ground: Ground, like: Like, effort: &Effort) -> Result<P
         (count, Packed { world, left }, doubt) if left.is_empty() => (count, world.events, doubt),
         (_, Packed { mut left, .. }, doubt) => {
             left.retain(|shape| ground.workload_of(*shape).is_some());
-            let cause = |shape: ShapeId| why_not_there(&new, &ground.shapes[shape].pod);
-            return Ok(Purchase { nodes: None, like, pending, plan: Plan::none(&ground, &left, cause, doubt) });
+            let cause = |shape: ShapeId| why_not_there(&new, &ground.shapes[shape].pod, doubt.as_ref());
+            return Ok(Purchase { nodes: None, like, pending, plan: Plan::none(&ground, &left, cause, doubt.clone()) });
         }
     };
     ground.keep_first(present + count);
@@ -76,7 +76,7 @@ pub(crate) fn nodes(mut ground: Ground, like: Like, effort: &Effort) -> Result<P
     let steps = Vec::from_iter((count > 0).then(|| Step::Add { nodes: ground.names(&added), closed: is_coveted }));
     let start = Start { steps, closed: if is_coveted { added } else { BTreeSet::new() }, drained: &[] };
     let acts = landings(&ground, events, &rivals);
-    let steered = steering::steer(&ground, start, acts, &|site| ground.sites[site].is_selected);
+    let steered = steering::steer(&ground, start, acts, &|site| ground.sites[site].is_selected, effort);
     Ok(Purchase { nodes: Some(count), like, pending, plan: Plan::of(&ground, steered, doubt) })
 }
 
@@ -200,10 +200,13 @@ fn fresh_site(number: usize, pattern: Option<&Node>, kubelet: &Kubelet) -> Site 
     Site { node, object: None, kubelet, unknown: None, is_selected: true, pods: Vec::new(), repels_pods: false }
 }
 
-fn why_not_there(kubelet: &Kubelet, pod: &Candidate) -> String {
+fn why_not_there(kubelet: &Kubelet, pod: &Candidate, doubt: Option<&Doubt>) -> String {
     let refusal = || kubelet.judge(pod, &Budget::default()).into_result().err().map(cause);
     let why = crate::decide::admission::why_unschedulable(kubelet, pod).or_else(refusal);
-    format!("on a new node, {}", why.as_deref().unwrap_or("there is too little room"))
+    match (why, doubt) {
+        (None, Some(doubt)) => doubt.to_string(),
+        (why, _) => format!("on a new node, {}", why.as_deref().unwrap_or("there is too little room")),
+    }
 }
 
 fn cause(stop: Stop) -> String {

@@ -51,32 +51,42 @@ impl Packer<'_> {
     }
 
     /// First as the scheduler would, with the scarcest pods ahead. Then tightly, with the first that failed ahead.
+    /// Those that there is no time for are left.
     pub fn pack<'a>(&self, world: &World<'a>, pods: &[ShapeId], effort: &Effort) -> Packed<'a> {
         let mut queue = Vec::from_iter(tally(pods));
         queue.sort_by_cached_key(|(shape, _)| {
-            let takers = world.takers(*shape, self.open, self.choice).len();
+            let has_time = effort.has_time_for(world.ground.sites.len());
+            let takers = if has_time { world.takers(*shape, self.open, self.choice).len() } else { 0 };
             (takers.min(pods.len()), world.ground.shapes[*shape].bulk())
         });
-        let mut best = self.in_order(world.clone(), &queue, false);
+        let mut best = self.in_order(world.clone(), &queue, false, effort);
         let is_hopeless = |shape: &ShapeId| world.takers(*shape, self.open, self.choice).is_empty();
         for _ in 1..if queue.len() > 1 { ATTEMPTS } else { 1 } {
-            if best.left.iter().all(is_hopeless) || effort.step().is_err() {
+            if tally(&best.left).keys().all(is_hopeless) || effort.step().is_err() {
                 break;
             }
-            let packed = self.in_order(world.clone(), &queue, true);
-            let failed = packed.left.iter().find(|shape| !is_hopeless(shape));
+            let packed = self.in_order(world.clone(), &queue, true, effort);
+            let failed = packed.left.chunk_by(PartialEq::eq).map(|run| &run[0]).find(|shape| !is_hopeless(shape));
             queue.sort_by_key(|(shape, _)| Some(shape) != failed);
             best = std::cmp::min_by_key(best, packed, |packed| packed.left.len());
         }
         best
     }
 
-    fn in_order<'a>(&self, mut world: World<'a>, queue: &[(ShapeId, usize)], is_tight: bool) -> Packed<'a> {
+    fn in_order<'a>(
+        &self,
+        mut world: World<'a>,
+        queue: &[(ShapeId, usize)],
+        is_tight: bool,
+        effort: &Effort,
+    ) -> Packed<'a> {
         let rank =
             |(site, appeal): (SiteId, Appeal)| (is_tight.then_some(Reverse(appeal.spare_cpu)), appeal, Reverse(site));
         let mut left = Vec::new();
         for &(shape, mut count) in queue {
-            let mut takers: BinaryHeap<_> = world.takers(shape, self.open, self.choice).into_iter().map(rank).collect();
+            let takers =
+                effort.has_time_for(world.changed.len() + count).then(|| world.takers(shape, self.open, self.choice));
+            let mut takers: BinaryHeap<_> = takers.into_iter().flatten().map(rank).collect();
             while let Some((.., Reverse(site))) = takers.pop().filter(|_| count > 0) {
                 if world.happen(site, Event::Land(shape)) {
                     count -= 1;

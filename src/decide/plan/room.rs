@@ -41,7 +41,7 @@ pub(crate) fn room(ground: &Ground, effort: &Effort) -> Plan {
             why_it_stays(ground, *pod, priority).map(|why| *held.entry(why).or_default() += 1).is_none()
         };
         let movables = Movables::new(ground, pods.filter(may_move));
-        if let Some(fewest) = fewest_moves(&movables, &arriving, &open) {
+        if let Some(fewest) = fewest_moves(&movables, &arriving, &open, effort) {
             let effort_to_clear = effort.at_most(STEPS_TO_CLEAR);
             let cleared = Clearer::new(&movables, &packer, &effort_to_clear).finish(packed);
             found = cleared.ok().flatten().and_then(|world| Found::new(ground, &world.events));
@@ -49,7 +49,7 @@ pub(crate) fn room(ground: &Ground, effort: &Effort) -> Plan {
         }
     }
     match found {
-        Some(found) => Plan::of(ground, steering::steer(ground, Start::default(), found.acts, &open), doubt),
+        Some(found) => Plan::of(ground, steering::steer(ground, Start::default(), found.acts, &open, effort), doubt),
         None => Plan { held, ..Plan::none(ground, &left, |shape| why_no_place(ground, shape, &open), doubt) },
     }
 }
@@ -76,7 +76,7 @@ fn why_it_stays(ground: &Ground, id: PodId, priority: i32) -> Option<&'static st
 }
 
 /// No plan has fewer moves than this. `None` if there can be no plan.
-fn fewest_moves(movables: &Movables, arriving: &[ShapeId], open: Open) -> Option<usize> {
+fn fewest_moves(movables: &Movables, arriving: &[ShapeId], open: Open, effort: &Effort) -> Option<usize> {
     let ground = movables.ground;
     let sites = Vec::from_iter((0..ground.sites.len()).filter(|site| open(*site)));
     let is_resized = |pod: &PodId| ground.pod(*pod).sizes.is_some();
@@ -85,7 +85,7 @@ fn fewest_moves(movables: &Movables, arriving: &[ShapeId], open: Open) -> Option
         return None;
     }
     let mut fewest = 0;
-    for (shape, count) in tally(arriving) {
+    for (shape, count) in tally(arriving).into_iter().take_while(|_| effort.has_time_for(sites.len())) {
         let slots = ground.slots(shape);
         let now =
             slots.iter().filter(|(site, _)| open(*site)).fold(0, |sum: u64, (_, slots)| sum.saturating_add(*slots));

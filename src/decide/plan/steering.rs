@@ -17,6 +17,7 @@ use super::world::{Event, Events, Open, World};
 
 /// How many sets of pods are tested for being free.
 const MOST_TESTS: usize = 32;
+const STEPS_TO_TEST_A_POD: usize = 8;
 
 pub(super) struct Steered<'a> {
     pub steps: Vec<Step>,
@@ -51,7 +52,13 @@ pub(super) struct Start<'a> {
     pub drained: &'a [SiteId],
 }
 
-pub(super) fn steer<'a>(ground: &'a Ground<'a>, start: Start<'a>, acts: Vec<Act>, open: Open) -> Steered<'a> {
+pub(super) fn steer<'a>(
+    ground: &'a Ground<'a>,
+    start: Start<'a>,
+    acts: Vec<Act>,
+    open: Open,
+    effort: &Effort,
+) -> Steered<'a> {
     let Start { steps, closed, drained } = start;
     let landing = acts.iter().filter_map(|act| Some(act.landing()?.0));
     let queued = landing.filter(|who| matches!(who, Who::Replacement(pod) if ground.pod(*pod).is_queued()));
@@ -72,7 +79,7 @@ pub(super) fn steer<'a>(ground: &'a Ground<'a>, start: Start<'a>, acts: Vec<Act>
     let is_departure = |act: &Act| act.departure().is_some_and(|(_, from)| !drained.contains(&from));
     let mut rest = acts.split_off(acts.iter().rposition(is_departure).map_or(0, |last| last + 1));
     acts.into_iter().for_each(|act| steering.act(act));
-    let tail = rest.split_off(steering.first_free(&rest, &open));
+    let tail = rest.split_off(steering.first_free(&rest, &open, effort));
     rest.sort_by_key(|act| act.landing().map(|(_, to)| to));
     rest.into_iter().for_each(|act| steering.act(act));
     let released = steering.let_go(&tail, &open);
@@ -188,14 +195,15 @@ impl Steering<'_> {
         self.landings.push(Landing { who, to, may_go_elsewhere: false });
     }
 
-    /// From which of these landings on the scheduler can be left to itself.
-    fn first_free(&self, acts: &[Act], open: Open) -> usize {
+    /// From which of these landings on the scheduler can be left to itself. What there is no time to test is steered.
+    fn first_free(&self, acts: &[Act], open: Open, effort: &Effort) -> usize {
         let ground = self.world.ground;
         let shapes = Vec::from_iter(acts.iter().filter_map(|act| act.landing()).map(|(who, _)| who.shape(ground)));
         let last_run = shapes.iter().rposition(|shape| Some(shape) != shapes.last()).map_or(0, |at| at + 1);
         let mut world = self.world.clone();
         for (at, act) in acts.iter().enumerate() {
-            if at % acts.len().div_ceil(MOST_TESTS) == 0 || at == last_run {
+            let is_due = at % acts.len().div_ceil(MOST_TESTS) == 0 || at == last_run;
+            if is_due && effort.has_time_for(STEPS_TO_TEST_A_POD * (acts.len() - at)) {
                 let is_coveted =
                     |site: &SiteId| ground.queued.iter().any(|shape| self.lures(&world, *site, *shape, false));
                 if !self.closed.iter().any(is_coveted) && sturdy::all_land(&world, &shapes[at..], open) {

@@ -296,3 +296,21 @@ fn pending_pods_that_would_take_a_new_node_are_counted() {
     assert_eq!(town.purchase(&[wanted(&pod("new", 2), 1)], "a").nodes, Some(0));
     assert_eq!(town.queueing(gated).purchase(&new, "a").pending, 2);
 }
+
+#[test]
+fn packing_and_steering_end_with_the_time_and_leave_a_sound_answer() {
+    let town = Town::default().node("a", &[4, 4]).running(0, pod("p", 2));
+    let new = [wanted(&pod("one", 4), 2), wanted(&pod("other", 4), 2)];
+    let mut endings = std::collections::BTreeSet::new();
+    for overtime in (0..60).step_by(3) {
+        let effort = Effort::until(&|| false);
+        effort.overtime.set(overtime);
+        let bought = nodes(ground(&town.saved(), &new), Like::Node("a"), &effort).unwrap();
+        assert!(!bought.plan.proven);
+        if bought.plan.found {
+            rehearse(&town.clone().grown(&bought), &new, &bought.plan);
+        }
+        endings.insert((bought.plan.found, actions(&bought.plan) == "add apply wait"));
+    }
+    assert_eq!(Vec::from_iter(endings), [(false, false), (true, false), (true, true)]);
+}
