@@ -4,7 +4,8 @@
 
 use std::fs;
 
-use crate::program::{FULL_SNAPSHOT, Outcome, TWO_SOCKETS, in_repository, numawatch};
+use crate::plan::{configuration, deployment};
+use crate::program::{FULL_SNAPSHOT, Outcome, Scratch, TWO_SOCKETS, in_repository, numawatch};
 
 fn on_snapshot(arguments: &[&str]) -> Outcome {
     numawatch(&[arguments, &["--from", FULL_SNAPSHOT, "-o", "json"]].concat())
@@ -73,4 +74,24 @@ fn explain() {
 #[test]
 fn explain_limit_range() {
     assert_golden("explain-limit-range", 0, on_snapshot(&["explain", "--limit-range"]));
+}
+
+#[test]
+fn plan() {
+    let (scratch, plan) = (Scratch::new(), crate::plan::plan);
+    let web = deployment(&scratch, "web", 7, 1);
+    let keys = "cpuManagerPolicy: static\nreservedSystemCPUs: 0-2,8-10\ntopologyManagerPolicy: single-numa-node";
+    assert_golden("plan-room", 0, plan(&["room", &web]));
+    assert_golden("plan-drain", 0, plan(&["drain", "worker-1"]));
+    assert_golden("plan-drain-any-one", 0, plan(&["drain", "--any-one"]));
+    assert_golden("plan-config", 1, plan(&["config", &configuration(&scratch, keys)]));
+    assert_golden("plan-nodes", 0, plan(&["nodes", &web, "--like=worker-0", "--replicas=3"]));
+}
+
+#[test]
+fn version() {
+    let mut outcome = numawatch(&["version", "--client", "-o", "json"]);
+    outcome.stdout = outcome.stdout.replace(env!("CARGO_PKG_VERSION"), "VERSION");
+
+    assert_golden("version", 0, outcome);
 }

@@ -6,7 +6,7 @@ use crate::program::{FULL_SNAPSHOT, Outcome, Scratch, in_repository, numawatch, 
 
 const CLUSTER: &str = "tests/data/cluster-v1.json";
 
-fn deployment(scratch: &Scratch, name: &str, cpus: u32, replicas: u32) -> String {
+pub(crate) fn deployment(scratch: &Scratch, name: &str, cpus: u32, replicas: u32) -> String {
     let container = json!({"name": "app", "resources": {"limits": {"cpu": cpus, "memory": "256Mi"}}});
     let spec =
         json!({"replicas": replicas, "template": {"spec": {"schedulerName": "numawatch", "containers": [container]}}});
@@ -14,12 +14,12 @@ fn deployment(scratch: &Scratch, name: &str, cpus: u32, replicas: u32) -> String
     scratch.write(&format!("{name}.json"), manifest.to_string())
 }
 
-fn configuration(scratch: &Scratch, keys: &str) -> String {
+pub(crate) fn configuration(scratch: &Scratch, keys: &str) -> String {
     let header = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration";
     scratch.write("config.yaml", format!("{header}\n{keys}"))
 }
 
-fn plan(arguments: &[&str]) -> Outcome {
+pub(crate) fn plan(arguments: &[&str]) -> Outcome {
     numawatch(&[&["plan"], arguments, &["--from", CLUSTER, "-o", "json"]].concat())
 }
 

@@ -19,6 +19,7 @@ VARYING = {
     r"127\.0\.0\.1:\d+": "ADDRESS",
     r'(?<="resourceVersion": ")\d+': "NUMBER",
     r'(?<="ServerVersion": ")[^"]+': "VERSION",
+    r'(?<="version": ")\d+\.\d+\.\d[^"]*': "VERSION",
     r'(?<="TargetPort": )"?\d+"?': '"PORT"',
 }
 
@@ -62,6 +63,7 @@ COMMANDS = {
     "fit-cluster": ["fit", "-A", DATA / "workloads.yaml"],
     "doctor-cluster": ["doctor", "cluster"],
     "report": ["report", "--zones"],
+    "version-cluster": ["version"],
 }
 
 
