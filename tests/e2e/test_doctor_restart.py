@@ -10,6 +10,7 @@ from lab import CPU_CHECKPOINT, MEMORY_CHECKPOINT, MIB, guaranteed, wait_until
 from lab.diagnosis import doctor
 
 CONFIGURATION = "its configuration"
+PAGES = {"hugepages-2Mi": "128Mi"}
 
 
 def change_zones(kubelet, *changes):
@@ -37,8 +38,17 @@ def memory_moves(kubelet):
     change_zones(kubelet, {"memory": sizes[0] - 40 * MIB}, {"memory": sizes[1] + 40 * MIB})
 
 
-def reserving(zone, amount):
-    return [{"numaNode": zone, "limits": {"memory": amount}}]
+def reserving(zone, amount, **more):
+    return [{"numaNode": zone, "limits": {"memory": amount, **more}}]
+
+
+def reserving_anew(reserved):
+    def change(kubelet):
+        kubelet.process.stop()
+        (kubelet.dir / MEMORY_CHECKPOINT).unlink()
+        configure(reservedMemory=reserved)(kubelet)
+
+    return change
 
 
 # What changes, the file that is then at fault, and what `doctor` says of it.
@@ -84,6 +94,21 @@ OBSTACLES = {
     ),
     "unequal-reservation": (configure(evictionHard=None), CONFIGURATION, "must equal the 356Mi"),
     "absent-cpu": (configure(reservedSystemCPUs="0,99"), CONFIGURATION, "has 99"),
+    "hugepages-for-the-system": (
+        configure(systemReserved={"memory": "256Mi", **PAGES}),
+        CONFIGURATION,
+        "systemReserved cannot reserve hugepages-2Mi",
+    ),
+    "hugepages-in-a-zone": (
+        reserving_anew(reserving(0, "256Mi", **PAGES)),
+        CONFIGURATION,
+        "reservedMemory cannot reserve hugepages-2Mi",
+    ),
+    "zero-reservation": (
+        configure(reservedMemory=reserving(0, "256Mi") + reserving(1, "0")),
+        CONFIGURATION,
+        "may not have 0 memory",
+    ),
 }
 
 

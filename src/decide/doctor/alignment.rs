@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::manager::Manager;
 use super::{Finding, Status};
 use crate::base::text::{self, join, some_of};
 use crate::base::units::{MEMORY, NodeId};
@@ -155,9 +156,9 @@ impl Aligned<'_> {
         let strays = join(container.stray_pages(&home).iter().map(stray), ", ");
         if !strays.is_empty() {
             let fix = if container.memory.is_empty() {
-                "Set memoryManagerPolicy: Static, which pins memory beside the CPUs, and recreate the pod"
+                Manager::MEMORY.switch_on()
             } else {
-                "Pages stay where they were first touched, so recreate the pod once its cpuset is right"
+                "Pages stay where they were first touched, so recreate the pod once its cpuset is right".into()
             };
             let message = format!("{}: {strays}, and it belongs on {}", self.subject(&[name]), numa(&home));
             findings.push(Finding::problem("pages", message, fix));

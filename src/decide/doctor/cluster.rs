@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::node::Manager;
+use super::manager::Manager;
 use super::{
     Finding, NodeFacts, SchedulerCache, Stale, Survey, TIGHTEN_POLICY, policy_finding, supply, uncounted_claims,
 };

@@ -5,6 +5,7 @@ pub(crate) mod cluster;
 pub(crate) mod config;
 pub(crate) mod extender;
 mod freshness;
+mod manager;
 pub(crate) mod node;
 pub(crate) mod pod;
 mod pod_set;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::manager::Manager;
 use super::rejected::Rejected;
 use super::{Finding, Status, alignment, policy_finding, restart, supply, uncounted_claims};
 use crate::base::text::some_of;
@@ -9,20 +10,8 @@ use crate::base::units;
 use crate::decide::alignment::Layout;
 use crate::decide::ledger::{self, Ledger, Trust};
 use crate::model::kubelet::PodName;
-use crate::model::next_start::{CPU_STATE, MEMORY_STATE};
 use crate::model::nrt::Nrt;
 use crate::model::snapshot::Snapshot;
-
-/// One of the kubelet's two pinning managers.
-pub(super) struct Manager {
-    check: &'static str,
-    key: &'static str,
-    /// The value of `key` that switches it on.
-    pub on: &'static str,
-    loss: &'static str,
-    also_needs: &'static str,
-    checkpoint: &'static str,
-}
 
 pub(crate) fn diagnose(snapshot: &Snapshot, ledger: &Ledger) -> Vec<Finding> {
     let config = snapshot.kubelet_config.as_deref();
@@ -85,43 +74,6 @@ pub(crate) fn wrong_figures(ledger: &Ledger, object: &Nrt) -> Option<Finding> {
     let wrong = Some(some_of(wrong)).filter(|figures| !figures.is_empty())?;
     let fix = "Read the log of this node's exporter. One that counts a single namespace's pods differs by design";
     Some(Finding::problem("figures", format!("the object shows {wrong}"), fix))
-}
-
-impl Manager {
-    pub(super) const CPU: Self = Self {
-        check: "cpu-manager",
-        key: "cpuManagerPolicy",
-        on: "static",
-        loss: "no pod gets CPUs of its own",
-        also_needs: "reservedSystemCPUs",
-        checkpoint: CPU_STATE,
-    };
-    pub(super) const MEMORY: Self = Self {
-        check: "memory-manager",
-        key: "memoryManagerPolicy",
-        on: "Static",
-        loss: "no pod's memory is pinned, and each zone's shows as free",
-        also_needs: "reservedMemory",
-        checkpoint: MEMORY_STATE,
-    };
-
-    pub(super) fn finding(&self, configured: Option<&str>, is_on: bool) -> Finding {
-        let Self { check, key, on, loss, also_needs, checkpoint } = *self;
-        let restart = format!("drain the node, remove the kubelet's {checkpoint} file, and restart it");
-        match configured {
-            Some(configured) if (configured == on) != is_on => {
-                let state = if is_on { "on" } else { "off" };
-                let message = format!("the configuration has {key}: {configured}, and the running manager is {state}");
-                Finding::warning(check, message, format!("Check the kubelet's flags. To apply the file, {restart}"))
-            }
-            _ if is_on => Finding::ok(check, on),
-            _ => Finding::warning(
-                check,
-                format!("it is off, so {loss}"),
-                format!("Set {key}: {on} and {also_needs} in the kubelet's configuration, then {restart}"),
-            ),
-        }
-    }
 }
 
 fn from_ledger(finding: &ledger::Discrepancy) -> Option<Finding> {

@@ -43,11 +43,12 @@ fn short_zones(snapshot: &Snapshot, ledger: &Ledger, locality: &Locality) -> Vec
             if resource != MEMORY && free < counts.available {
                 let message =
                     format!("{gap}, so a pod that it admits can fail to map its pages. {}", suspects(ledger, resource));
-                let fix = "Make each pod with hugepages Guaranteed, and put the host's own pages in reservedMemory";
+                let fix =
+                    "Make each pod with hugepages Guaranteed. The kubelet can reserve none for the host, so free those";
                 findings.push(Finding::problem("hugepages", message, fix));
             } else if free < counts.available / 2 {
                 // Any pod that is not pinned makes a gap in plain memory, so only a wide one is news.
-                let fix = "`numawatch explain` shows who uses it. Move those pods, or raise reservedMemory";
+                let fix = "`numawatch explain` shows who uses it. Move those pods, or make them Guaranteed";
                 findings.push(Finding::warning(
                     "memory",
                     format!("{gap}, so a pod that it pins there can be OOM-killed"),
@@ -92,7 +93,7 @@ fn short_node(snapshot: &Snapshot, locality: &Locality) -> Vec<Finding> {
         let free = zones.values().copied().fold(0, u64::saturating_add);
         let [would, real] = [promised, free].map(text::bytes);
         let message = format!("the kubelet would grant {would} of {resource}, and only {real} is really free");
-        let fix = "Put the host's own pages in systemReserved. If the pool has shrunk, restart the kubelet";
+        let fix = "Free the pages that the host uses, since the kubelet can reserve none. If the pool has shrunk, restart the kubelet";
         (free < promised).then(|| Finding::problem("hugepages", message, fix))
     });
     short.collect()

@@ -8,7 +8,7 @@ mod not_ready;
 mod resources;
 
 pub(crate) use checkpoints::{Checkpoints, Manager};
-pub(crate) use config::{KubeletConfig, PodLimit, Scope, TopologyPolicy};
+pub(crate) use config::{KubeletConfig, PodLimit, ReservedMemory, Scope, TopologyPolicy};
 pub(crate) use devices::{DeviceIds, DeviceIdsBuilder, OnNoNode};
 pub(crate) use id_set::{IdSet, IdSetBuilder, IdTooLong};
 pub(crate) use not_ready::NotReady;

@@ -2,11 +2,15 @@
 //!
 //! `getReservedCPUs` in `cmd/kubelet/app/server.go`, and each manager's `NewManager`, 1.32 to 1.36.
 
+use std::collections::BTreeSet;
+
 use super::{Obstacle, cpu, options, thresholds};
-use crate::base::units::{CpuSet, MEMORY, Quantity};
-use crate::model::kubelet::{KubeletConfig, TopologyPolicy};
+use crate::base::units::{CPU, CpuSet, MEMORY, Quantity, is_memory};
+use crate::model::kubelet::{KubeletConfig, ReservedMemory, TopologyPolicy};
 use crate::model::machine::Machine;
 use crate::model::rules::Version;
+
+const RESERVABLE: [&str; 4] = [CPU, MEMORY, "ephemeral-storage", "pid"];
 
 pub(crate) fn online(machine: &Machine) -> CpuSet {
     machine.nodes.values().flat_map(|node| node.cpus.iter()).collect()
@@ -40,7 +44,31 @@ pub(super) fn obstacles(
         }
         let faults = options::faults(config, machine, version).into_iter();
         found.extend(faults.map(|what| Obstacle { what, is_doubtful: config.cpu_manager_policy.is_none() }));
+        found.extend(refused_reservations(config).into_iter().map(Obstacle::sure));
         found.extend(unequal_reservations(config, machine).filter(|_| pins_memory));
+    }
+    found
+}
+
+/// `parseResourceList` in `cmd/kubelet/app/server.go`, and `validateReservedMemoryConfiguration`.
+fn refused_reservations(config: &KubeletConfig) -> Vec<String> {
+    let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
+    for (key, list) in [("kubeReserved", &config.kube_reserved), ("systemReserved", &config.system_reserved)] {
+        let refused = list.keys().filter(|name| !RESERVABLE.contains(&name.as_str()));
+        found.extend(refused.map(|name| format!("{key} cannot reserve {name}")));
+    }
+    for ReservedMemory { numa_node, limits } in &config.reserved_memory {
+        for (name, amount) in limits {
+            found.push(match name {
+                _ if amount.is_zero() => format!("reservedMemory may not have 0 {name}, as for NUMA {numa_node}"),
+                _ if !seen.insert((numa_node, name)) => format!("reservedMemory has {name} twice for NUMA {numa_node}"),
+                // Hugepages would have to equal those of the two lists above, which take none.
+                _ if !is_memory(name) || name != MEMORY && config.pins_memory() => {
+                    format!("reservedMemory cannot reserve {name}")
+                }
+                _ => continue,
+            });
+        }
     }
     found
 }

@@ -50,6 +50,7 @@ fn each_obstacle_is_named() {
             "CPUs 1 are now reserved and a pod holds them",
         ),
         (config(json!({"reservedSystemCPUs": "0,9"})), "reservedSystemCPUs has 9"),
+        (config(json!({"kubeReserved": {"pid": "9", "hugepages-2Mi": "2Mi"}})), ": kubeReserved cannot reserve huge"),
         (json!({"memory": {"machineState": {"2": {}}}}), "it has NUMA 0,1,2 and the machine has NUMA 0,1"),
         (zone_1(json!({"cells": [0, 1]})), "NUMA 1 are pinned to different groups"),
         (zone_1(json!({"numberOfAssignments": 2})), "its tally of NUMA 1"),
@@ -57,6 +58,20 @@ fn each_obstacle_is_named() {
     ] {
         let found = faults(change);
         assert!(matches!(&found[..], [(Status::Problem, message)] if message.contains(words)), "{words}: {found:?}");
+    }
+}
+
+#[test]
+fn reserved_memory_takes_memory_alone_and_once() {
+    for (limits, words) in [
+        (json!({"hugepages-2Mi": "2Mi"}), "cannot reserve hugepages-2Mi"),
+        (json!({"cpu": "1"}), "cannot reserve cpu"),
+        (json!({"hugepages-2Mi": "0"}), "may not have 0 hugepages-2Mi"),
+        (json!({"memory": "1"}), "has memory twice"),
+    ] {
+        let reserved = [json!({"memory": "1Gi"}), limits].map(|limits| json!({"numaNode": 0, "limits": limits}));
+        let found = faults(json!({"untriedConfig": {"reservedMemory": reserved}}));
+        assert!(matches!(&found[..], [(_, message)] if message.contains(words)), "{words}: {found:?}");
     }
 }
 
