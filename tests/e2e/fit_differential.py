@@ -173,7 +173,10 @@ class Run:
             found = doctor("node", "--from", "-", stdin=snapshot)
             self.tally.nodes_diagnosed += 1
             # The sequence makes devices unhealthy and has pods rejected on purpose.
-            for check in found.problems - {"devices", "rejected"}:
+            staged = {"devices", "rejected"}
+            if "pods hold every CPU" in found.about("restart"):  # under strict-cpu-reservation
+                staged.add("restart")
+            for check in found.problems - staged:
                 self.tally.disagreements.append(f"seed {self.seed}: {found.about(check)}")
 
     def compare(self, pod: Json, answer: Json, reason: str | None, must_fit: bool) -> str | None:

@@ -10,6 +10,7 @@ from lab import CPU_CHECKPOINT, MEMORY_CHECKPOINT, MIB, guaranteed, wait_until
 from lab.diagnosis import doctor
 
 CONFIGURATION = "its configuration"
+STRICT = {"cpuManagerPolicyOptions": {"strict-cpu-reservation": "true"}}
 PAGES = {"hugepages-2Mi": "128Mi"}
 
 
@@ -51,6 +52,21 @@ def reserving_anew(reserved):
     return change
 
 
+def fill_strictly(kubelet):
+    """On the way it tries the cheaper fix."""
+    kubelet.clear()
+    kubelet.wait_for_still_checkpoints()
+    kubelet.process.stop()
+    (kubelet.dir / CPU_CHECKPOINT).unlink()
+    kubelet.restart(STRICT)
+    kubelet.run(guaranteed("a", cpu=7), guaranteed("b", cpu=8))
+    assert "Move a pinned pod away" in doctor("node", *kubelet.flags).about("restart")
+    kubelet.delete("b")
+    wait_until(lambda: "restart" in doctor("node", *kubelet.flags).passed, "the CPUs to be shared")
+    kubelet.run(guaranteed("b", cpu=8))
+    kubelet.wait_for_still_checkpoints()
+
+
 # What changes, the file that is then at fault, and what `doctor` says of it.
 OBSTACLES = {
     "memory-moves": (memory_moves, MEMORY_CHECKPOINT, "NUMA 0 has 40Mi less memory"),
@@ -83,10 +99,11 @@ OBSTACLES = {
     "cpu-policy": (configure(cpuManagerPolicy="none"), CPU_CHECKPOINT, "cpuManagerPolicy: none"),
     "memory-policy": (configure(memoryManagerPolicy="None"), MEMORY_CHECKPOINT, "Policy: None"),
     "strict-reservation": (
-        configure(cpuManagerPolicyOptions={"strict-cpu-reservation": "true"}),
+        configure(**STRICT),
         CPU_CHECKPOINT,
         "strict-cpu-reservation now keeps them out",
     ),
+    "no-shared-cpu": (fill_strictly, CPU_CHECKPOINT, "pods hold every CPU"),
     "reservation-moves": (
         configure(reservedMemory=reserving(1, "256Mi")),
         MEMORY_CHECKPOINT,

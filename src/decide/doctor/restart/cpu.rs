@@ -5,6 +5,7 @@ use crate::base::units::{CPU, CpuSet};
 use crate::model::kubelet::KubeletConfig;
 use crate::model::machine::Machine;
 use crate::model::next_start::CpuState;
+use crate::model::rules::{Rules, cpu_option};
 
 pub(super) fn obstacles(
     state: &CpuState,
@@ -22,6 +23,7 @@ pub(super) fn obstacles(
     if state.policy_name != "static" || shared.is_empty() && held.is_empty() {
         return found;
     }
+    found.extend(is_full(state).then(|| Obstacle::sure("pods hold every CPU in it, and one must be shared".into())));
     let (online, known) = (super::settings::online(machine), shared | &held);
     let mut note = |cpus: CpuSet, what: &str| {
         found.extend((!cpus.is_empty()).then(|| Obstacle::sure(format!("CPUs {cpus} {what}"))));
@@ -33,7 +35,7 @@ pub(super) fn obstacles(
 
     let Some(config) = untried.or(running) else { return found };
     let Some(reserved) = reserved(config, machine) else { return found };
-    let is_strict = config.cpu_manager_policy_options.get("strict-cpu-reservation").is_some_and(|on| on == "true");
+    let is_strict = Rules::of(config).has_cpu_option(cpu_option::STRICT_RESERVATION);
     if is_settled {
         note(&(&online - &known) - &reserved, "are online and not in it");
     }
@@ -47,6 +49,11 @@ pub(super) fn obstacles(
         }
     }
     found
+}
+
+/// Under `strict-cpu-reservation` the kubelet grants its last shared CPU, and then cannot start on what it saved.
+pub(super) fn is_full(state: &CpuState) -> bool {
+    state.default_cpu_set.is_empty() && !state.entries.is_empty()
 }
 
 /// Given only an amount, the kubelet takes the lowest cores. `None` if that runs past the first zone.

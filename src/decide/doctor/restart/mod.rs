@@ -47,7 +47,9 @@ pub(crate) fn diagnose(next: &NextStart, machine: &Machine, running: Option<&Kub
     let cpu = next.cpu.as_ref().map(|state| cpu::obstacles(state, machine, untried, running, settled));
     let memory = next.memory.as_ref().map(|state| memory::obstacles(state, machine, untried, settled));
     for (file, obstacles) in [(CPU_STATE, cpu), (MEMORY_STATE, memory)] {
-        let fix = format!("Undo the change, or else {}", remove(file));
+        let is_full = file == CPU_STATE && next.cpu.as_ref().is_some_and(cpu::is_full);
+        let cheap = if is_full { "Move a pinned pod away while the kubelet runs" } else { "Undo the change" };
+        let fix = format!("{cheap}, or else {}", remove(file));
         findings.extend(finding(file, obstacles.unwrap_or_default(), fix));
     }
     let fix = "Correct the configuration before the kubelet restarts".to_owned();

@@ -29,11 +29,15 @@ fn faults(change: Value) -> Vec<(Status, String)> {
     findings.filter(|finding| finding.status != Status::Ok).map(|finding| (finding.status, finding.message)).collect()
 }
 
+/// Go reads more than `true` as true.
+fn strict() -> Value {
+    json!({"cpuManagerPolicyOptions": {"strict-cpu-reservation": "True"}})
+}
+
 #[test]
 fn sound_files_are_no_fault() {
     assert_eq!(faults(json!({})), []);
-    let strict = json!({"cpuManagerPolicyOptions": {"strict-cpu-reservation": "true"}});
-    assert_eq!(faults(json!({"untriedConfig": strict, "cpu": {"defaultCpuSet": "1-3,5-7"}})), []);
+    assert_eq!(faults(json!({"untriedConfig": strict(), "cpu": {"defaultCpuSet": "1-3,5-7"}})), []);
 }
 
 #[test]
@@ -48,6 +52,10 @@ fn each_obstacle_is_named() {
         (
             json!({"untriedConfig": by_amount, "cpu": {"defaultCpuSet": "0,2-7", "entries": {"u": {"app": "1"}}}}),
             "CPUs 1 are now reserved and a pod holds them",
+        ),
+        (
+            json!({"untriedConfig": strict(), "cpu": {"defaultCpuSet": "", "entries": {"u": {"app": "1-7"}}}}),
+            "pods hold every CPU",
         ),
         (config(json!({"reservedSystemCPUs": "0,9"})), "reservedSystemCPUs has 9"),
         (config(json!({"kubeReserved": {"pid": "9", "hugepages-2Mi": "2Mi"}})), ": kubeReserved cannot reserve huge"),
