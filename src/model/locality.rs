@@ -23,6 +23,9 @@ pub(crate) struct Locality {
     /// By the runtime's container ID.
     #[serde(skip_serializing_if = "is_default")]
     pub cpusets: BTreeMap<String, Cpuset>,
+    /// Bytes by pod UID, then by resource. The kernel tells no zone for those that have outlived their container.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pod_hugepages: BTreeMap<String, BTreeMap<String, u64>>,
     #[serde(skip_serializing_if = "is_default")]
     pub interrupts: BTreeMap<u32, Interrupt>,
     /// Why some of this could not be read.

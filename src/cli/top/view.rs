@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::dra::{self, DraView};
 use crate::base::units::{CPU, CpuSet, MEMORY, NodeId, Quantity, ResourceList, is_memory};
 use crate::cli::survey::Tally;
-use crate::decide::alignment::Alignment;
+use crate::decide::alignment::{Alignment, Shortage};
 use crate::decide::ledger::{Holder, Ledger};
 use crate::decide::stranding::Stranding;
 use crate::model::cgroups::Zones;
@@ -131,6 +131,8 @@ impl NodeView {
 
     /// `namespace` narrows the pods, and never the zones' figures.
     pub(super) fn from_ledger(snapshot: &Snapshot, ledger: &Ledger, namespace: Option<&str>) -> Self {
+        let shortages = Shortage::all(snapshot, ledger);
+        let is_short = |name, zone| shortages.iter().any(|each| each.resource == name && each.zones.contains(&zone));
         let zones = ledger.zones.iter().map(|zone| ZoneView {
             numa_node: zone.id,
             resources: zone
@@ -140,7 +142,7 @@ impl NodeView {
                         .locality
                         .as_ref()
                         .and_then(|locality| locality.really_free(name, zone.id))
-                        .filter(|free| name != MEMORY && *free < counts.available),
+                        .filter(|free| name != MEMORY && *free < counts.available && is_short(name, zone.id)),
                     ..ResourceView::new(name, counts)
                 })
                 .collect(),

@@ -2,12 +2,14 @@
 
 mod layout;
 mod real;
+mod shortage;
 mod split;
 
 use std::collections::BTreeSet;
 
 pub(crate) use layout::{Container, Device, Layout};
 pub(crate) use real::Interrupts;
+pub(crate) use shortage::Shortage;
 pub(crate) use split::Split;
 
 use crate::base::units::NodeId;

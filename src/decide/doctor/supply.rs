@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Finding;
+use super::alignment::numa;
 use crate::base::text::{self, some_of};
-use crate::base::units::{MEMORY, NodeId, is_extended};
-use crate::decide::alignment::Layout;
+use crate::base::units::{MEMORY, is_extended};
+use crate::decide::alignment::Shortage;
 use crate::decide::ledger::Ledger;
 use crate::model::cluster::Node;
 use crate::model::kubelet::IdSet;
@@ -19,7 +20,9 @@ const MEND_DEVICES: &str = "Read the log of that device plugin, and mend the dev
 pub(super) fn diagnose(snapshot: &Snapshot, ledger: &Ledger) -> Vec<Finding> {
     let mut findings = Vec::new();
     match &snapshot.locality {
-        Some(locality) if snapshot.pins_memory() => findings.extend(short_zones(snapshot, ledger, locality)),
+        Some(_) if snapshot.pins_memory() => {
+            findings.extend(Shortage::all(snapshot, ledger).iter().filter_map(|short| short_zones(short, ledger)));
+        }
         Some(locality) => findings.extend(short_node(snapshot, locality)),
         None => {}
     }
@@ -28,48 +31,20 @@ pub(super) fn diagnose(snapshot: &Snapshot, ledger: &Ledger) -> Vec<Finding> {
     findings
 }
 
-/// The memory manager counts only the pods that it pins. Other pods and the host take from any zone, unseen.
-fn short_zones(snapshot: &Snapshot, ledger: &Ledger, locality: &Locality) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    for zone in &ledger.zones {
-        for (resource, counts) in &zone.memory {
-            let Some(free) = locality.really_free(resource, zone.id) else { continue };
-            let free = free.saturating_sub(untouched(snapshot, ledger, resource, zone.id));
-            let [promised, real] = [counts.available, free].map(text::bytes);
-            let gap = format!(
-                "the kubelet would grant {promised} of {resource} on NUMA {}, where only {real} is really free",
-                zone.id
-            );
-            if resource != MEMORY && free < counts.available {
-                let message =
-                    format!("{gap}, so a pod that it admits can fail to map its pages. {}", suspects(ledger, resource));
-                let fix =
-                    "Make each pod with hugepages Guaranteed. The kubelet can reserve none for the host, so free those";
-                findings.push(Finding::problem("hugepages", message, fix));
-            } else if free < counts.available / 2 {
-                // Any pod that is not pinned makes a gap in plain memory, so only a wide one is news.
-                let fix = "`numawatch explain` shows who uses it. Move those pods, or make them Guaranteed";
-                findings.push(Finding::warning(
-                    "memory",
-                    format!("{gap}, so a pod that it pins there can be OOM-killed"),
-                    fix,
-                ));
-            }
-        }
+fn short_zones(Shortage { resource, zones, promised, free }: &Shortage<'_>, ledger: &Ledger) -> Option<Finding> {
+    let [would, real] = [*promised, *free].map(text::bytes);
+    let gap =
+        format!("the kubelet would grant {would} of {resource} on {}, where only {real} is really free", numa(zones));
+    if *resource != MEMORY {
+        let message =
+            format!("{gap}, so a pod that it admits can fail to map its pages. {}", suspects(ledger, resource));
+        let fix = "Make each pod with hugepages Guaranteed. The kubelet can reserve none for the host, so free those";
+        return Some(Finding::problem("hugepages", message, fix));
     }
-    findings
-}
-
-/// Hugepages that pinned containers were granted in a zone and have yet to use. The kernel still calls those free.
-fn untouched(snapshot: &Snapshot, ledger: &Ledger, resource: &str, zone: NodeId) -> u64 {
-    let containers = Layout::all(snapshot, ledger).flat_map(|layout| layout.containers);
-    let untouched = containers.filter(|_| resource != MEMORY).filter_map(|container| {
-        let block =
-            container.memory.iter().find(|block| block.resource == resource && block.nodes.iter().eq([&zone]))?;
-        let used = container.real?.pages.get(resource)?.get(&zone).copied().unwrap_or(0);
-        Some(block.bytes.saturating_sub(used))
-    });
-    untouched.fold(0, u64::saturating_add)
+    // Any pod that is not pinned makes a gap in plain memory, so only a wide one is news.
+    let fix = "`numawatch explain` shows who uses it. Move those pods, or make them Guaranteed";
+    let message = format!("{gap}, so a pod that it pins there can be OOM-killed");
+    (*free < promised / 2).then(|| Finding::warning("memory", message, fix))
 }
 
 fn suspects(ledger: &Ledger, resource: &str) -> String {

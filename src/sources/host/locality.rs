@@ -27,7 +27,7 @@ impl Roots {
     /// Also the containers' cpusets and the interrupts. It takes half a second.
     pub(crate) fn whole_locality(&self) -> Locality {
         let mut locality = self.devices_locality();
-        locality.cpusets = or_noted(self.cpusets(), &mut locality.errors);
+        or_noted(self.add_cpusets(&mut locality), &mut locality.errors);
         locality.interrupts = or_noted(irq::sample(&self.sysfs, &self.procfs, INTERRUPT_WINDOW), &mut locality.errors);
         locality
     }
@@ -55,11 +55,13 @@ mod tests {
                     ("cpuset", "cpuset.effective_cpus", "4-5"),
                     ("cpuset", "cpuset.effective_mems", "1"),
                     ("hugetlb", "hugetlb.2MB.numa_stat", "total=0 N0=0\nhierarchical_total=2097152 N0=0 N1=2097152"),
+                    ("hugetlb", "../hugetlb.2MB.usage_in_bytes", "4194304"),
                 ],
                 Version::V2 => [
                     (".", "cpuset.cpus.effective", "4-5"),
                     (".", "cpuset.mems.effective", "1"),
                     (".", "hugetlb.2MB.numa_stat", "total=2097152 N0=0 N1=2097152"),
+                    (".", "../hugetlb.2MB.current", "4194304"),
                 ],
             };
             for (tree, name, text) in files {
@@ -68,7 +70,9 @@ mod tests {
 
             let pages = json!({"memory": {"0": 3 * MI}, "hugepages-2Mi": {"1": 2 * MI}});
             let expected = json!({"abc": {"cpus": "4-5", "numaNodes": [1], "pages": pages}});
-            assert_eq!(json!(node.roots().whole_locality().cpusets), expected, "{version:?}");
+            let locality = node.roots().whole_locality();
+            assert_eq!(json!(locality.cpusets), expected, "{version:?}");
+            assert_eq!(json!(locality.pod_hugepages), json!({"1-2": {"hugepages-2Mi": 4 * MI}}), "{version:?}");
         }
     }
 

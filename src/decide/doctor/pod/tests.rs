@@ -190,18 +190,30 @@ fn an_interrupt_is_judged_by_whose_it_is_where_it_lands_and_how_often() {
     }
 }
 
+/// Each zone has four pages, of which the pod was granted some and uses some, whichever container touched them.
+fn lacks_pages(granted: u64, zones: &[u32], used: u64, free: [u64; 2]) -> bool {
+    const PAGES: &str = "hugepages-1Gi";
+    let locality = json!({
+        "reallyFree": {PAGES: {"0": free[0] * GI, "1": free[1] * GI}},
+        "cpusets": {"c": {"pages": {PAGES: {}}}},
+        "podHugepages": {"uid-db": {PAGES: used * GI}},
+    });
+    let mut node = inspected(nothing().with_memory(PAGES, granted * GI, zones), locality);
+    for zone in [0, 1] {
+        Arc::make_mut(&mut node.machine).nodes.get_mut(&NodeId(zone)).unwrap().hugepages.insert(GI, 4);
+        node.allocatable = node.allocatable.with_memory(PAGES, 4 * GI, &[zone]);
+    }
+    node::diagnose(&node, &Ledger::of(&node)).iter().any(|finding| finding.check == "hugepages")
+}
+
 #[test]
 fn pages_that_a_pinned_pod_has_yet_to_touch_hide_no_shortage() {
-    const PAGES: &str = "hugepages-1Gi";
-    let is_short = |touched: u64| {
-        let cpuset = json!({"pages": {PAGES: {"0": touched}}});
-        let locality = json!({"reallyFree": {PAGES: {"0": GI}}, "cpusets": {"c": cpuset}});
-        let mut node = inspected(nothing().with_memory(PAGES, GI, &[0]), locality);
-        Arc::make_mut(&mut node.machine).nodes.get_mut(&NodeId(0)).unwrap().hugepages.insert(GI, 2);
-        node.allocatable = node.allocatable.with_memory(PAGES, 2 * GI, &[0]);
-        node::diagnose(&node, &Ledger::of(&node)).iter().any(|finding| finding.check == "hugepages")
-    };
-    assert_eq!([GI, 0].map(is_short), [false, true]);
+    assert_eq!([1, 0].map(|used| lacks_pages(1, &[0], used, [3, 4])), [false, true]);
+}
+
+#[test]
+fn a_pod_on_two_zones_may_take_the_pages_of_either() {
+    assert_eq!([[2, 0], [0, 2], [1, 0]].map(|free| lacks_pages(6, &[0, 1], 6, free)), [false, false, true]);
 }
 
 proptest! {

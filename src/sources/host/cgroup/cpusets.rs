@@ -1,25 +1,24 @@
 //! What each container's cgroup really allows, and where its pages are.
 
-use std::collections::BTreeMap;
-
 use super::hierarchy::Hierarchy;
 use super::{layout, tree};
 use crate::base::input::InputError;
 use crate::base::units::MEMORY;
-use crate::model::locality::Cpuset;
+use crate::model::locality::{Cpuset, Locality};
 
-pub(super) fn read(hierarchy: &Hierarchy) -> Result<BTreeMap<String, Cpuset>, InputError> {
-    let mut cpusets = BTreeMap::new();
+/// Fills in `cpusets` and `pod_hugepages`.
+pub(super) fn read(hierarchy: &Hierarchy, locality: &mut Locality) -> Result<(), InputError> {
     for all_pods in tree::pod_roots(hierarchy)? {
-        for (_, pod) in tree::pod_groups(hierarchy, &all_pods)? {
+        for (uid, pod) in tree::pod_groups(hierarchy, &all_pods)? {
+            locality.pod_hugepages.insert(uid, hierarchy.hugepage_totals(&pod)?);
             for name in hierarchy.children(&pod)? {
                 if let Some(id) = layout::container_id(&name) {
-                    cpusets.insert(id.to_owned(), cpuset(hierarchy, &format!("{pod}/{name}"))?);
+                    locality.cpusets.insert(id.to_owned(), cpuset(hierarchy, &format!("{pod}/{name}"))?);
                 }
             }
         }
     }
-    Ok(cpusets)
+    Ok(())
 }
 
 fn cpuset(hierarchy: &Hierarchy, group: &str) -> Result<Cpuset, InputError> {

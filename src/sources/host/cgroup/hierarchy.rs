@@ -175,6 +175,17 @@ impl Hierarchy {
         Ok(pages)
     }
 
+    /// Its bytes of each size, with those that its ended children left behind, which `numa_stat` omits.
+    pub(super) fn hugepage_totals(&self, group: &str) -> Result<BTreeMap<String, u64>, InputError> {
+        let suffix = if self.version == Version::V1 { "B.usage_in_bytes" } else { "B.current" };
+        let mut totals = BTreeMap::new();
+        for (size, path) in numbered::<String>(&self.hugetlb.join(group), "hugetlb.", suffix)? {
+            let Some(file) = KernelFile::read(path)? else { continue };
+            totals.insert(format!("hugepages-{size}i"), file.only_number()?);
+        }
+        Ok(totals)
+    }
+
     fn fields_fed_by(&self, key: &str) -> &'static [fn(&mut Memory) -> &mut u64] {
         match (self.version, key) {
             (Version::V1, "hierarchical_anon" | "hierarchical_unevictable") => {

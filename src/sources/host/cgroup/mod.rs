@@ -12,14 +12,13 @@ mod tests;
 mod tree;
 mod zones;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use self::hierarchy::Hierarchy;
 use crate::base::input::InputError;
 use crate::model::cgroups::{Cgroups, Zones};
-use crate::model::locality::Cpuset;
+use crate::model::locality::Locality;
 
 const CPU_WINDOW: Duration = Duration::from_millis(500);
 
@@ -48,9 +47,9 @@ impl Roots {
         tree::read(self, depth)
     }
 
-    /// By container ID. This blocks.
-    pub(super) fn cpusets(&self) -> Result<BTreeMap<String, Cpuset>, InputError> {
-        cpusets::read(&Hierarchy::open(&self.cgroup, self.page_bytes, zones::has_numa(self))?)
+    /// This blocks.
+    pub(super) fn add_cpusets(&self, locality: &mut Locality) -> Result<(), InputError> {
+        cpusets::read(&Hierarchy::open(&self.cgroup, self.page_bytes, zones::has_numa(self))?, locality)
     }
 
     /// Reads the zones alone, which needs no cgroups. This blocks.
