@@ -22,6 +22,9 @@ pub(crate) struct NextStart {
     /// The files that the kubelet could not read, each with what is wrong.
     #[serde(skip_serializing_if = "is_default")]
     pub damaged: BTreeMap<String, String>,
+    /// The files that we could not judge, each with why.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unread: BTreeMap<String, String>,
     /// A manager saves one change in two writes, so a file that was just written may not add up yet.
     #[serde(skip_serializing_if = "is_default")]
     pub is_changing: bool,

@@ -85,6 +85,7 @@ def test_a_sound_node_passes_every_check_and_a_claim_is_said_to_be_uncounted(age
         *("sysfs", "socket", "cpu-manager", "memory-manager"),
         *("policy", "checkpoints", "permissions", "objects", "alignment", "restart"),
     }
+    assert "not checked" in node.about("cpuset") and "db" not in node.about("pages")
     assert doctor(*kubelet.flags).faults == {("warning", "cluster")}
     assert doctor(*kubelet.flags, "--strict").code == 1
 

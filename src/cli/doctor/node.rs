@@ -42,7 +42,7 @@ async fn check_here(args: &Args, local: &Local) -> anyhow::Result<Vec<Finding>> 
         findings.extend(why_it_is_down(&local.host).await);
     }
     let Some(api) = &local.api else {
-        let message = "none was found, so permissions and the published object were not checked";
+        let message = "none was found, so permissions, the published object and the pods' cgroups were not checked";
         findings.push(Finding::warning("cluster", message, "Pass --kubeconfig, or run this in the agent's pod"));
         return Ok(findings);
     };

@@ -8,17 +8,31 @@ use crate::base::text::{self, join, some_of};
 use crate::base::units::{MEMORY, NodeId};
 use crate::decide::alignment::{Container, Layout, Split};
 use crate::decide::ledger::Ledger;
+use crate::model::cluster::Phase;
 use crate::model::kubelet::TopologyPolicy;
 use crate::model::snapshot::Snapshot;
 
 const READ_CGROUPS: &str = "Run this on the node or through its agent, with the host's cgroups at --cgroup-root";
 
-/// Names each misaligned pod of the node. What could not be read is left to `doctor pod` to say.
+/// Names each misaligned pod of the node, and no other. So a check that could not be made is one finding for all.
 pub(super) fn of_node(snapshot: &Snapshot, ledger: &Ledger) -> Vec<Finding> {
-    let layouts: Vec<Layout<'_>> = Layout::all(snapshot, ledger).collect();
-    let all = layouts.iter().flat_map(|layout| Aligned { layout, snapshot, ledger }.findings());
-    let mut findings: Vec<Finding> = all.filter(|finding| finding.status == Status::Problem).collect();
-    if findings.is_empty() {
+    let (mut findings, mut unread) = (Vec::new(), BTreeMap::<_, (BTreeSet<_>, _)>::new());
+    for layout in Layout::all(snapshot, ledger) {
+        // A pod that has yet to start has no cgroup, and a snapshot that was not inspected was not meant to tell.
+        let is_running = layout.holder.object.as_ref().is_some_and(|pod| pod.status.phase == Phase::Running);
+        for finding in (Aligned { layout: &layout, snapshot, ledger }).findings() {
+            if finding.status == Status::Problem {
+                findings.push(finding);
+            } else if finding.is_not_checked() && is_running && snapshot.locality.is_some() {
+                unread.entry(finding.check).or_insert((BTreeSet::new(), finding.fix)).0.insert(layout.holder.pod());
+            }
+        }
+    }
+    for (check, (pods, fix)) in unread {
+        let what = format!("the {check} of {} of the running pods; `doctor pod` says why", pods.len());
+        findings.push(Finding::not_checked(check, what, fix.unwrap_or_default()));
+    }
+    if findings.iter().all(|finding| finding.check != "alignment") {
         findings.push(Finding::ok("alignment", "the kubelet has spread no pod over more zones than it needs"));
     }
     findings

@@ -38,6 +38,10 @@ pub(crate) fn diagnose(snapshot: &Snapshot, ledger: &Ledger) -> Vec<Finding> {
     }
     findings.extend(devices_without_topology(snapshot));
     findings.extend(snapshot.next_start.iter().flat_map(|next| restart::diagnose(next, &snapshot.machine, config)));
+    if snapshot.locality.is_some() && snapshot.next_start.is_none() {
+        let fix = "Read the log of the agent's handover container, or run this on the node";
+        findings.push(Finding::not_checked("restart", "the files that the kubelet would start from", fix));
+    }
     findings.extend(alignment::of_node(snapshot, ledger));
     let mut rejected = Rejected::default();
     snapshot.pods.iter().flatten().for_each(|pod| rejected.add(pod));

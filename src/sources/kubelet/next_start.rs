@@ -25,13 +25,12 @@ pub(crate) async fn read(paths: &KubeletPaths, is_running: bool) -> Option<NextS
     Some(read_files(paths, is_running))
 }
 
-/// What we may not read is left out.
 pub(crate) fn read_files(paths: &KubeletPaths, is_running: bool) -> NextStart {
     let mut next = NextStart::default();
     next.cpu = state(&paths.root, CPU_STATE, &mut next);
     next.memory = state(&paths.root, MEMORY_STATE, &mut next);
     for name in OTHER_STATES {
-        state::<Value>(&paths.root, name, &mut next);
+        json(&paths.root, name, &mut next);
     }
     let is_fresh = |name| modified(&paths.root.join(name)).is_some_and(|at| at + SAVING_TIME > SystemTime::now());
     next.is_changing = is_running && [CPU_STATE, MEMORY_STATE].into_iter().any(is_fresh);
@@ -43,7 +42,7 @@ pub(crate) fn read_files(paths: &KubeletPaths, is_running: bool) -> NextStart {
     if !is_running || started.is_some_and(|started| edited > Some(started)) {
         match config::read_config(paths) {
             Ok(config) => next.untried_config = config,
-            Err(error) => note_damage(error, &mut next),
+            Err(error) => note(error, &mut next),
         }
     }
     next
@@ -53,23 +52,48 @@ fn modified(path: &Path) -> Option<SystemTime> {
     path.metadata().and_then(|metadata| metadata.modified()).ok()
 }
 
-fn state<T: DeserializeOwned>(root: &Path, name: &str, next: &mut NextStart) -> Option<T> {
-    let path = Path::new(name);
-    let read = || {
-        let text = files::read_text(&root.join(name), LIMIT)?;
-        let state: Value = input::parse_json(path, &text)?;
-        if !OTHER_STATES.contains(&name) && checksum::is_wrong(&state) {
-            return Err(InputError::malformed(path, "its checksum is wrong, as it is after any edit"));
-        }
-        // What pods hold as a whole, and the format of 1.37, are checked by rules that we do not know.
-        let is_known = ["podEntries", "data"].iter().all(|key| state.get(key).is_none());
-        is_known.then(|| input::from_value(path, state)).transpose()
-    };
-    read().map_err(|error| note_damage(error, next)).ok().flatten()
+fn json(root: &Path, name: &str, next: &mut NextStart) -> Option<Value> {
+    let read = files::read_text(&root.join(name), LIMIT).and_then(|text| input::parse_json(Path::new(name), &text));
+    read.map_err(|error| note(error, next)).ok()
 }
 
-fn note_damage(error: InputError, next: &mut NextStart) {
-    if let InputError::Malformed { path, problem } = error {
-        next.damaged.insert(path.file_name().unwrap_or_default().to_string_lossy().into_owned(), problem);
+fn state<T: DeserializeOwned>(root: &Path, name: &str, next: &mut NextStart) -> Option<T> {
+    let (path, state) = (Path::new(name), json(root, name, next)?);
+    let parsed = if checksum::is_wrong(&state) {
+        Err(InputError::malformed(path, "its checksum is wrong, as it is after any edit"))
+    } else if ["podEntries", "data"].iter().any(|key| state.get(key).is_some()) {
+        next.unread.insert(name.into(), "it has pod-level entries or a newer format, whose rules are not known".into());
+        return None;
+    } else {
+        input::from_value(path, state)
+    };
+    parsed.map_err(|error| note(error, next)).ok()
+}
+
+/// A kubelet makes an absent file anew.
+fn note(error: InputError, next: &mut NextStart) {
+    let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    match &error {
+        _ if error.is_absent() => None,
+        InputError::Malformed { path, problem } => next.damaged.insert(name(path), problem.clone()),
+        InputError::Unreadable { path, .. } | InputError::TooLarge { path, .. } => {
+            next.unread.insert(name(path), error.to_string())
+        }
+    };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_there_and_cannot_be_judged_is_noted() {
+        let folder = crate::testing::folder(&[
+            (CPU_STATE, r#"{"data": ""}"#),
+            ("memory_manager_state/in-the-way", ""),
+            ("allocated_pods_state", r#"{"data": ""}"#),
+        ]);
+        let next = read_files(&KubeletPaths::saved_in(folder.path()), false);
+        assert!(next.unread.keys().eq([CPU_STATE, MEMORY_STATE]) && next.damaged.is_empty(), "{next:?}");
     }
 }

@@ -84,7 +84,11 @@ impl Place {
             Ok(Inspection { locality, next_start }) => {
                 (snapshot.locality, snapshot.next_start) = (Some(Arc::new(locality)), next_start.map(Arc::new));
             }
-            Err(error) => gaps.push(Gap::Inspection(error)),
+            Err(error) => {
+                let errors = vec![format!("{error:#}")];
+                snapshot.locality = Some(Arc::new(Locality { errors, ..Locality::default() }));
+                gaps.push(Gap::Inspection(error));
+            }
         }
         // The cluster is not asked again if it has just failed.
         if let Some((api, pods)) = api.zip(snapshot.pods.as_ref()).filter(|_| scrutiny >= Scrutiny::Devices) {

@@ -122,6 +122,16 @@ fn what_was_not_read_is_never_ok() {
 }
 
 #[test]
+fn a_node_says_once_what_was_not_read_and_names_no_pod() {
+    let node = inspected(pinned("4-5", &[1]), json!({})).running("web", pinned("6", &[1]));
+    let node = Snapshot { node: Some(Arc::default()), ..node };
+    let unread: Vec<_> =
+        node::diagnose(&node, &Ledger::of(&node)).into_iter().filter(Finding::is_not_checked).collect();
+    assert_eq!(Vec::from_iter(unread.iter().map(|finding| finding.check)), ["memory", "restart", "cpuset", "pages"]);
+    assert_eq!(unread[2].message, "not checked: the cpuset of 2 of the running pods; `doctor pod` says why");
+}
+
+#[test]
 fn the_cgroup_is_held_against_the_grant() {
     let real = |cpus: &str, zone: u32, astray: u64| {
         let cpuset = json!({"cpus": cpus, "numaNodes": [zone], "pages": {"memory": {"0": astray, "1": GI}}});

@@ -54,6 +54,8 @@ pub(crate) fn diagnose(next: &NextStart, machine: &Machine, running: Option<&Kub
     }
     let fix = "Correct the configuration before the kubelet restarts".to_owned();
     findings.extend(finding("its configuration", settings::obstacles(machine, untried, running, None), fix));
+    let fix = "Run this as root on the node or through its agent, with the newest numawatch";
+    findings.extend(next.unread.iter().map(|(file, why)| Finding::not_checked(CHECK, format!("{file}: {why}"), fix)));
     if findings.is_empty() && (next.cpu.is_some() || next.memory.is_some()) {
         findings.push(Finding::ok(CHECK, "the checkpoints match the machine, so the kubelet can start on them"));
     }

@@ -91,6 +91,13 @@ fn a_file_between_two_writes_is_not_judged_on_its_sums() {
 }
 
 #[test]
+fn one_sound_checkpoint_does_not_vouch_for_the_other() {
+    let next = json!({"cpu": {"policyName": "none"}, "unread": {MEMORY_STATE: "denied"}});
+    let findings = diagnose(&parsed(next), &base_node().machine, None);
+    assert!(matches!(&findings[..], [only] if only.message == "not checked: memory_manager_state: denied"));
+}
+
+#[test]
 fn a_key_that_the_files_lack_may_be_a_flag() {
     let found = faults(json!({"untriedConfig": {"cpuManagerPolicy": null}}));
     assert!(matches!(&found[..], [(Status::Warning, message)] if message.starts_with("unless its flags")), "{found:?}");
