@@ -69,8 +69,30 @@ pub(crate) struct Interrupt {
     /// Where it is sent.
     pub cpus: CpuSet,
     /// How often it has fired since the boot.
-    pub count: Option<u64>,
-    pub per_second: Option<u64>,
+    pub counts: Option<ByCpu>,
+    pub per_second: Option<ByCpu>,
+}
+
+/// A CPU with none is absent.
+pub(crate) type ByCpu = BTreeMap<u32, u64>;
+
+impl Interrupt {
+    /// As these CPUs see it.
+    pub(crate) fn on(&self, cpus: &CpuSet) -> Self {
+        let mut seen = Self { cpus: &self.cpus & cpus, ..self.clone() };
+        for by_cpu in [&mut seen.counts, &mut seen.per_second].into_iter().flatten() {
+            by_cpu.retain(|cpu, _| seen.cpus.contains(*cpu));
+        }
+        seen
+    }
+
+    pub(crate) fn may_have_fired(&self) -> bool {
+        self.counts.as_ref().is_none_or(|counts| !counts.is_empty()) || self.rate() > Some(0)
+    }
+
+    pub(crate) fn rate(&self) -> Option<u64> {
+        Some(self.per_second.as_ref()?.values().copied().fold(0, u64::saturating_add))
+    }
 }
 
 impl Locality {

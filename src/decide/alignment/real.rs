@@ -13,7 +13,7 @@ use crate::model::snapshot::Snapshot;
 const STRAY_BYTES: u64 = 4 << 20;
 const STRAY_SHARE: u64 = 20;
 
-pub(crate) type Interrupts<'a> = BTreeMap<u32, &'a Interrupt>;
+pub(crate) type Interrupts = BTreeMap<u32, Interrupt>;
 
 impl Container<'_> {
     pub(crate) fn cpu_zones(&self, machine: &Machine) -> BTreeSet<NodeId> {
@@ -60,14 +60,14 @@ impl Container<'_> {
     }
 
     /// Those of its devices.
-    pub(crate) fn own_interrupts<'a>(&self, locality: &'a Locality) -> Interrupts<'a> {
+    pub(crate) fn own_interrupts(&self, locality: &Locality) -> Interrupts {
         let devices = self.devices.iter().filter_map(|device| locality.pci.get(device.pci_address.as_ref()?));
         let numbers = devices.flat_map(|device| &device.interrupts);
-        numbers.filter_map(|number| Some((*number, locality.interrupts.get(number)?))).collect()
+        numbers.filter_map(|number| Some((*number, locality.interrupts.get(number)?.clone()))).collect()
     }
 
     /// Those that land on its CPUs and serve others. A disk has a queue for each CPU, which only that CPU's I/O fires.
-    pub(crate) fn foreign_interrupts<'a>(&self, locality: &'a Locality) -> Interrupts<'a> {
+    pub(crate) fn foreign_interrupts(&self, locality: &Locality) -> Interrupts {
         let own = self.own_interrupts(locality);
         let is_own_queue = |number: &u32, interrupt: &Interrupt| {
             interrupt.allowed.is_subset(self.cpus)
@@ -75,6 +75,6 @@ impl Container<'_> {
         };
         let landing = locality.interrupts.iter().filter(|(_, interrupt)| !interrupt.cpus.is_disjoint(self.cpus));
         let foreign = landing.filter(|(number, each)| !own.contains_key(number) && !is_own_queue(number, each));
-        foreign.map(|(number, interrupt)| (*number, interrupt)).collect()
+        foreign.map(|(number, interrupt)| (*number, interrupt.on(self.cpus))).collect()
     }
 }

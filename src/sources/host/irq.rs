@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::files;
 use crate::base::input::InputError;
-use crate::model::locality::Interrupt;
+use crate::model::locality::{ByCpu, Interrupt};
 
 /// Counts twice, `window` apart. This blocks.
 pub(super) fn sample(sysfs: &Path, procfs: &Path, window: Duration) -> Result<BTreeMap<u32, Interrupt>, InputError> {
@@ -15,13 +15,15 @@ pub(super) fn sample(sysfs: &Path, procfs: &Path, window: Duration) -> Result<BT
     for (number, routing) in files::numbered(&procfs.join("irq"), "", "")? {
         interrupts.extend(read(&routing, &counters(sysfs, number))?.map(|interrupt| (number, interrupt)));
     }
-    if interrupts.values().any(|interrupt| interrupt.count.is_some()) {
+    if interrupts.values().any(|interrupt| interrupt.counts.is_some()) {
         std::thread::sleep(window.saturating_sub(started.elapsed()));
     }
     let elapsed = started.elapsed().as_secs_f64();
     for (&number, interrupt) in &mut interrupts {
-        let risen = count(&counters(sysfs, number))?.zip(interrupt.count).and_then(|(now, was)| now.checked_sub(was));
-        interrupt.per_second = risen.map(|risen| (risen as f64 / elapsed).round() as u64);
+        let Some((now, was)) = counts(&counters(sysfs, number))?.zip(interrupt.counts.as_ref()) else { continue };
+        let risen = now.into_iter().map(|(cpu, now)| (cpu, now.saturating_sub(was.get(&cpu).copied().unwrap_or(0))));
+        let rates = risen.map(|(cpu, risen)| (cpu, (risen as f64 / elapsed).round() as u64));
+        interrupt.per_second = Some(rates.filter(|(_, rate)| *rate > 0).collect());
     }
     Ok(interrupts)
 }
@@ -41,13 +43,15 @@ fn read(routing: &Path, counters: &Path) -> Result<Option<Interrupt>, InputError
         name: name.unwrap_or_default(),
         cpus: if effective.is_empty() { allowed.clone() } else { effective },
         allowed,
-        count: count(counters)?,
+        counts: counts(counters)?,
         per_second: None,
     }))
 }
 
-fn count(counters: &Path) -> Result<Option<u64>, InputError> {
+/// The file has a column for each possible CPU, online or not.
+fn counts(counters: &Path) -> Result<Option<ByCpu>, InputError> {
     files::parsed(&counters.join("per_cpu_count"), "numbers like 0,12,7", |text| {
-        text.split(',').try_fold(0u64, |sum, count| Some(sum.saturating_add(count.parse().ok()?)))
+        let fired = (0..).zip(text.split(',')).filter(|(_, count)| *count != "0");
+        fired.map(|(cpu, count)| Some((cpu, count.parse().ok()?))).collect()
     })
 }

@@ -112,9 +112,9 @@ mod tests {
 
         let interrupts = node.roots().whole_locality().interrupts;
 
-        let found = interrupts.values().map(|each| (&*each.name, each.cpus.to_string(), each.count, each.per_second));
-        let expected = [("eth0", "5".to_owned(), Some(3), Some(0)), ("moved", "0".to_owned(), Some(3), Some(0))];
-        assert_eq!(found.collect::<Vec<_>>(), expected);
+        let found = interrupts.values().map(|each| json!([each.name, each.cpus, each.counts, each.rate()]));
+        let counts = json!({"0": 1, "2": 2});
+        assert_eq!(found.collect::<Vec<_>>(), [json!(["eth0", "5", counts, 0]), json!(["moved", "0", counts, 0])]);
     }
 
     #[test]

@@ -118,11 +118,11 @@ fn interrupts(container: &Container<'_>, locality: &Locality) -> Finding {
         return Finding::not_checked("interrupts", "the machine's interrupts were not read", READ_INTERRUPTS);
     }
     let (name, mut foreign) = (container.name, container.foreign_interrupts(locality));
-    foreign.retain(|_, interrupt| has_fired(interrupt));
+    foreign.retain(|_, interrupt| interrupt.may_have_fired());
     if foreign.is_empty() {
         return Finding::ok("interrupts", format!("none of others' fires on the CPUs of container {name}"));
     }
-    let rate = foreign.values().filter_map(|interrupt| interrupt.per_second).fold(0, u64::saturating_add);
+    let rate = foreign.values().filter_map(Interrupt::rate).fold(0, u64::saturating_add);
     let finding = Finding::warning(
         "interrupts",
         format!("these land on the exclusive CPUs of container {name}: {}", listed(&foreign)),
@@ -138,9 +138,10 @@ fn device_interrupts(container: &Container<'_>, snapshot: &Snapshot, locality: &
     if home.is_empty() || devices.peek().is_none() {
         return None;
     }
-    let is_remote = |cpu| snapshot.machine.node_of_cpu(cpu).is_some_and(|zone| !home.contains(&zone));
-    let mut remote = container.own_interrupts(locality);
-    remote.retain(|_, interrupt| interrupt.cpus.iter().any(is_remote));
+    let elsewhere = snapshot.machine.nodes.iter().filter(|(zone, _)| !home.contains(zone));
+    let elsewhere = elsewhere.flat_map(|(_, node)| node.cpus.iter()).collect();
+    let own = container.own_interrupts(locality).into_iter().map(|(number, each)| (number, each.on(&elsewhere)));
+    let remote: Interrupts = own.filter(|(_, interrupt)| !interrupt.cpus.is_empty()).collect();
     let unknown = devices.filter(|device| device.pci_address.as_ref().is_none_or(|at| !locality.pci.contains_key(at)));
     Some(match some_of(unknown.map(|device| &device.id)) {
         _ if !remote.is_empty() => {
@@ -152,7 +153,7 @@ fn device_interrupts(container: &Container<'_>, snapshot: &Snapshot, locality: &
             let finding =
                 Finding::warning(CHECK, message, "Write CPUs of its own zone to /proc/irq/N/smp_affinity_list");
             Finding {
-                status: if remote.values().copied().any(has_fired) { Status::Problem } else { Status::Warning },
+                status: if remote.values().any(Interrupt::may_have_fired) { Status::Problem } else { Status::Warning },
                 ..finding
             }
         }
@@ -168,16 +169,12 @@ fn device_interrupts(container: &Container<'_>, snapshot: &Snapshot, locality: &
     })
 }
 
-fn has_fired(interrupt: &Interrupt) -> bool {
-    interrupt.count != Some(0)
-}
-
 /// The busiest first.
-fn listed(interrupts: &Interrupts<'_>) -> String {
+fn listed(interrupts: &Interrupts) -> String {
     let mut sorted: Vec<_> = interrupts.iter().collect();
-    sorted.sort_by_key(|(_, interrupt)| std::cmp::Reverse(interrupt.per_second));
-    some_of(sorted.into_iter().map(|(number, Interrupt { name, cpus, per_second, .. })| {
-        let rate = per_second.map(|rate| format!(" at {rate}/s")).unwrap_or_default();
+    sorted.sort_by_key(|(_, interrupt)| std::cmp::Reverse(interrupt.rate()));
+    some_of(sorted.into_iter().map(|(number, interrupt @ Interrupt { name, cpus, .. })| {
+        let rate = interrupt.rate().map(|rate| format!(" at {rate}/s")).unwrap_or_default();
         format!("IRQ {} on CPU {cpus}{rate}", format!("{number} {name}").trim_end())
     }))
 }

@@ -176,20 +176,25 @@ fn a_gpu_and_its_nic_are_seen_to_share_a_root() {
 fn an_interrupt_is_judged_by_whose_it_is_where_it_lands_and_how_often() {
     use Status::{Ok, Problem, Warning};
     let (own, disks, others) = (1, 2, 3);
-    for (number, cpu, count, per_second, expected) in [
-        (others, "0", 9, 5000, [Ok, Ok]),
-        (others, "4", 9, 5000, [Problem, Ok]),
-        (others, "4", 9, 0, [Warning, Ok]),
-        (others, "4", 0, 0, [Ok, Ok]),
-        (disks, "4", 9, 5000, [Ok, Ok]),
-        (disks, "4,6", 9, 5000, [Problem, Ok]),
-        (own, "4", 9, 5000, [Ok, Ok]),
-        (own, "0", 9, 0, [Ok, Problem]),
-        (own, "0", 0, 0, [Ok, Warning]),
+    // Whose it is, where it is routed, and the CPU on which it has fired.
+    for (number, cpu, fired_on, per_second, expected) in [
+        (others, "0", Some("0"), 5000, [Ok, Ok]),
+        (others, "4", Some("4"), 5000, [Problem, Ok]),
+        (others, "4", Some("4"), 0, [Warning, Ok]),
+        (others, "4", None, 0, [Ok, Ok]),
+        (others, "0-7", Some("0"), 5000, [Ok, Ok]),
+        (disks, "4", Some("4"), 5000, [Ok, Ok]),
+        (disks, "4,6", Some("4"), 5000, [Problem, Ok]),
+        (own, "4", Some("4"), 5000, [Ok, Ok]),
+        (own, "0", Some("0"), 0, [Ok, Problem]),
+        (own, "0", None, 0, [Ok, Warning]),
+        (own, "0-7", Some("4"), 5000, [Ok, Warning]),
     ] {
+        let by_cpu = |count: u64| Value::from_iter(fired_on.map(|cpu| (cpu, count)));
+        let interrupt = json!({"allowed": cpu, "cpus": cpu, "counts": by_cpu(9), "perSecond": by_cpu(per_second)});
         let locality = json!({
             "pci": {ADDRESS: {"interrupts": [own]}, "0000:01:00.0": {"isDisk": true, "interrupts": [disks]}},
-            "interrupts": {number.to_string(): {"allowed": cpu, "cpus": cpu, "count": count, "perSecond": per_second}},
+            "interrupts": {number.to_string(): interrupt},
         });
         let node = inspected(cpus("4-5").with_device(NIC, ADDRESS, &[1]), locality);
         assert_eq!(
