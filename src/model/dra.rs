@@ -14,6 +14,9 @@ use crate::base::units::NodeId;
 pub(crate) struct Dra {
     /// From the node's ResourceSlices, ordered by ID.
     pub devices: Vec<DraDevice>,
+    /// The pools, as `driver/pool`, of which some slices are missing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub incomplete: BTreeSet<String>,
     /// From its pods' ResourceClaims, where those may be read.
     #[serde(skip_serializing_if = "is_default")]
     pub allocations: Vec<Allocation>,
@@ -35,6 +38,9 @@ pub(crate) struct DraDevice {
     pub numa_node: Option<NodeId>,
     pub pci_address: Option<String>,
     pub pcie_root: Option<String>,
+    /// For a partition, the wholes of its pool that it is cut from. The partitions of one whole overlap.
+    #[serde(skip_serializing_if = "is_default")]
+    pub counter_sets: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -45,6 +45,8 @@ pub(super) fn node(node: &NodeView, terminal: Terminal) -> String {
     if !node.dra_devices.is_empty() {
         page = page + "\n" + &dra::page(&node.dra_devices, terminal);
     }
+    let incomplete = |pool| format!("The pool {} lacks slices, so some devices are not shown", text::printable(pool));
+    page.extend(node.incomplete_dra_pools.iter().map(|pool| terminal.wrap("", &incomplete(pool))));
     page
 }
 

@@ -49,6 +49,9 @@ pub(super) struct NodeView {
     /// The kubelet does not align these, so they are no zone's resources.
     #[serde(rename = "draDevices", skip_serializing_if = "Vec::is_empty")]
     pub dra_devices: Vec<DraView>,
+    /// The pools, as `driver/pool`, that have more devices than those.
+    #[serde(rename = "incompleteDraPools", skip_serializing_if = "BTreeSet::is_empty")]
+    pub incomplete_dra_pools: BTreeSet<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -163,6 +166,7 @@ impl NodeView {
             zones: zones.collect(),
             pods: Some(pods.filter(|pod| !pod.containers.is_empty()).collect()),
             dra_devices: dra::views(snapshot, ledger, namespace),
+            incomplete_dra_pools: snapshot.dra.iter().flat_map(|dra| dra.incomplete.clone()).collect(),
             ..Self::default()
         };
         view.with_totals(whole)

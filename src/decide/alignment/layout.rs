@@ -40,7 +40,7 @@ pub(crate) struct Device {
     /// For a DRA device, its driver.
     pub resource: String,
     pub id: String,
-    /// Above 1 for a crowd of IDs that stands as one.
+    /// Above 1 for a crowd of IDs that stands as one, and for a partition that is cut from several wholes.
     #[serde(skip)]
     pub count: u64,
     /// It is local to each of these. Empty if nothing tells.
@@ -133,7 +133,7 @@ impl Device {
         Self {
             resource: id.driver.clone(),
             id: id.device.clone(),
-            count: 1,
+            count: said.counter_sets.len().max(1) as u64,
             numa_nodes: zone.into_iter().collect(),
             pci_address: address.cloned().or(said.pci_address),
             pcie_root,

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::layout::{Container, Device, Layout};
 use crate::base::units::{CPU, NodeId};
 use crate::decide::ledger::Ledger;
+use crate::model::dra::DraDevice;
 use crate::model::kubelet::Scope;
 use crate::model::snapshot::Snapshot;
 
@@ -95,10 +96,16 @@ fn pieces<'a>(container: &'a Container<'_>, snapshot: &Snapshot) -> Vec<Piece<'a
 /// What each zone would grant if no pod ran.
 fn capacities(resource: &str, snapshot: &Snapshot, ledger: &Ledger) -> Vec<u64> {
     let of_driver = snapshot.dra.iter().flat_map(|dra| &dra.devices).filter(|device| device.id.driver == resource);
-    let claimable: Vec<Zones> = of_driver.map(|device| Device::claimed(&device.id, snapshot).numa_nodes).collect();
+    // Partitions overlap, so what counts is the wholes that they are cut from.
+    let mut wholes = BTreeMap::new();
+    for DraDevice { id, counter_sets, .. } in of_driver {
+        let zones = Device::claimed(id, snapshot).numa_nodes;
+        let names = counter_sets.iter().chain(counter_sets.is_empty().then_some(&id.device));
+        wholes.extend(names.map(|name| ((&id.pool, name), zones.clone())));
+    }
     let capacity = |zone: &crate::decide::ledger::Zone| match zone.counts().find(|(name, _)| *name == resource) {
         Some((_, counts)) => counts.allocatable,
-        None => claimable.iter().filter(|zones| zones.contains(&zone.id)).count() as u64,
+        None => wholes.values().filter(|zones| zones.contains(&zone.id)).count() as u64,
     };
     ledger.zones.iter().map(capacity).collect()
 }

@@ -33,7 +33,7 @@ pub(crate) async fn read(api: &Api, node_name: &str, pods: &[Arc<Pod>]) -> Resul
         }
     }
     allocations.retain(|allocation| claiming.clone().any(|pod| allocation.pods.contains(&pod.metadata.uid)));
-    Ok(Dra { devices: devices(slices), allocations })
+    Ok(Dra { allocations, ..offered(slices) })
 }
 
 /// Empty on a cluster without DRA.
@@ -48,16 +48,20 @@ async fn list<T: DeserializeOwned>(api: &Api, collection: &str) -> Result<Vec<T>
 }
 
 /// A driver that changes a pool raises its generation, and the slices of the last one linger for a moment.
-fn devices(slices: Vec<Slice>) -> Vec<DraDevice> {
+fn offered(slices: Vec<Slice>) -> Dra {
     let is_current = |spec: &&SliceSpec| {
         let mut same_pool = slices.iter().map(|other| &other.spec).filter(|other| other.pool_key() == spec.pool_key());
         same_pool.all(|other| other.pool.generation <= spec.pool.generation)
     };
     let current = slices.iter().map(|slice| &slice.spec).filter(is_current);
     let mut devices: Vec<DraDevice> =
-        current.flat_map(|spec| spec.devices.iter().map(|device| device.described(spec))).collect();
+        current.clone().flat_map(|spec| spec.devices.iter().map(|device| device.described(spec))).collect();
     devices.sort_by(|a, b| a.id.cmp(&b.id));
-    devices
+    let lacks_slices = |spec: &&SliceSpec| {
+        current.clone().filter(|other| other.pool_key() == spec.pool_key()).count() < spec.pool.resource_slice_count
+    };
+    let incomplete = current.clone().filter(lacks_slices).map(|spec| spec.pool_key().join("/")).collect();
+    Dra { devices, incomplete, allocations: Vec::new() }
 }
 
 #[derive(Deserialize)]
@@ -74,17 +78,20 @@ struct SliceSpec {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Pool {
     name: String,
     generation: i64,
+    resource_slice_count: usize,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Device {
     name: String,
     attributes: BTreeMap<String, Value>,
-    /// Where `v1beta1` keeps the attributes.
+    consumes_counters: Vec<Value>,
+    /// Where `v1beta1` keeps those two.
     basic: Option<Box<Device>>,
 }
 
@@ -96,7 +103,7 @@ impl SliceSpec {
 
 impl Device {
     fn described(&self, spec: &SliceSpec) -> DraDevice {
-        let attributes = &self.basic.as_deref().unwrap_or(self).attributes;
+        let Self { attributes, consumes_counters, .. } = self.basic.as_deref().unwrap_or(self);
         let named = |name: &str| {
             let short = name.strip_prefix(&spec.driver).and_then(|rest| rest.strip_prefix('/')).unwrap_or(name);
             attributes.get(short).or_else(|| attributes.get(&format!("{}/{short}", spec.driver)))
@@ -109,6 +116,10 @@ impl Device {
             numa_node: ZONE.iter().find_map(|name| zone(named(name)?)).map(NodeId),
             pci_address: text(&ADDRESS),
             pcie_root: text(&ROOT),
+            counter_sets: consumes_counters
+                .iter()
+                .filter_map(|each| Some(each["counterSet"].as_str()?.into()))
+                .collect(),
         }
     }
 }
@@ -148,9 +159,8 @@ mod tests {
     use crate::testing::parsed;
 
     fn slice(driver: &str, generation: i64, device: Value) -> Slice {
-        parsed(
-            json!({"spec": {"driver": driver, "pool": {"name": "p", "generation": generation}, "devices": [device]}}),
-        )
+        let pool = json!({"name": "p", "generation": generation, "resourceSliceCount": 2});
+        parsed(json!({"spec": {"driver": driver, "pool": pool, "devices": [device]}}))
     }
 
     #[test]
@@ -164,15 +174,26 @@ mod tests {
             ("sriov.example", json!({"attributes": {"dra.net/numaNode": {"int": -1}}}), None),
             ("other.example", json!({"attributes": {"numaNodeID": {"int": 1}}}), None),
         ] {
-            assert_eq!(devices(vec![slice(driver, 1, device.clone())])[0].numa_node, zone.map(NodeId), "{device}");
+            assert_eq!(
+                offered(vec![slice(driver, 1, device.clone())]).devices[0].numa_node,
+                zone.map(NodeId),
+                "{device}"
+            );
         }
     }
 
     #[test]
-    fn only_a_pools_highest_generation_counts() {
-        let slices = [("a", 1, "old"), ("a", 2, "new"), ("b", 1, "other")];
-        let slices = slices.map(|(driver, generation, name)| slice(driver, generation, json!({"name": name})));
-        let names: Vec<String> = devices(slices.into()).iter().map(|device| device.id.to_string()).collect();
-        assert_eq!(names, ["a/new", "b/other"]);
+    fn only_a_pools_highest_generation_counts_and_it_may_lack_slices() {
+        let slices = [("a", 1, "old"), ("a", 2, "new"), ("b", 1, "one"), ("b", 1, "two")];
+        let dra =
+            offered(slices.map(|(driver, generation, name)| slice(driver, generation, json!({"name": name}))).into());
+        assert_eq!(Vec::from_iter(dra.devices.iter().map(|device| device.id.to_string())), ["a/new", "b/one", "b/two"]);
+        assert_eq!(dra.incomplete, ["a/p".to_owned()].into());
+    }
+
+    #[test]
+    fn a_partition_names_what_it_is_cut_from() {
+        let dra = offered(vec![slice("a", 1, json!({"consumesCounters": [{"counterSet": "gpu-0", "counters": {}}]}))]);
+        assert_eq!(dra.devices[0].counter_sets, ["gpu-0".to_owned()].into());
     }
 }

@@ -107,6 +107,19 @@ fn a_dra_device_counts_beside_exclusive_cpus_unless_the_pod_only_watches_it() {
 }
 
 #[test]
+fn the_partitions_of_a_gpu_are_no_more_gpus() {
+    let status = |gpus: &[u32]| {
+        let id = |name: String| json!({"driver": "d", "pool": "p", "device": name});
+        let cut = |gpu: u32, part| json!({"id": id(format!("{gpu}{part}")), "numaNode": gpu / 2, "counterSets": [format!("g{gpu}")]});
+        let devices = Vec::from_iter((0..4).flat_map(|gpu| ["", "a", "b"].map(|part| cut(gpu, part))));
+        let allocations = Vec::from_iter(gpus.iter().map(|gpu| json!({"id": id(gpu.to_string()), "pods": ["uid-db"]})));
+        let dra = Some(parsed(json!({"devices": devices, "allocations": allocations})));
+        said(&Snapshot { dra, ..base_node().running("db", cpus("1")) }, "alignment").0
+    };
+    assert_eq!([status(&[0, 1, 2, 3]), status(&[0, 2])], [Status::Ok, Status::Problem]);
+}
+
+#[test]
 fn what_was_not_read_is_never_ok() {
     let held = pinned("4-5", &[1]).with_memory("hugepages-2Mi", GI, &[1]).with_device(NIC, "n", &[1]).with_device(
         GPU,
