@@ -57,6 +57,11 @@ impl Dra {
     pub(crate) fn device(&self, id: &DraId) -> Option<&DraDevice> {
         self.devices.iter().find(|device| device.id == *id)
     }
+
+    /// Whether the claims have been read by which the pod of this UID has these devices.
+    pub(crate) fn has_claims_for(&self, uid: &str, ids: &[DraId]) -> bool {
+        ids.iter().all(|id| self.allocations.iter().any(|each| each.id == *id && each.pods.contains(uid)))
+    }
 }
 
 impl fmt::Display for DraId {

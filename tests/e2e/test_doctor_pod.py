@@ -4,6 +4,7 @@ The lab has no real cgroups or interrupts. tests/vm/test_alignment.py has those.
 """
 
 import json
+from collections import Counter
 
 from lab import (
     MIB,
@@ -121,11 +122,27 @@ def test_a_dra_device_is_judged_by_its_zone_and_stays_out_of_the_object(
     assert DRIVER in numawatch("top", kubelet.name, *laptop).stdout
     assert DRIVER not in json.dumps(kubelet.nrt()["zones"])
 
-    def lists_after_a_scrape():
-        assert agent.metric(MISALIGNED) == 1
-        return len([each for each in cluster.requests() if each.resource == "resourceslices"])
+    def reads_after_a_scrape():
+        assert agent.metrics()[MISALIGNED] == 1
+        ours = cluster.requests()
+        return Counter(each.resource for each in ours if each.resource.startswith("resource"))
 
-    stays(lists_after_a_scrape, lists_after_a_scrape(), 0.5)
+    driver.run(guaranteed("monitor", cpu=1), device="far", admin_access=True)
+    wait_for_truth(agent)
+    reads_after_a_scrape()
+    wait_equal(lambda: reads_after_a_scrape()["resourceclaims"], 4)
+    stays(reads_after_a_scrape, reads_after_a_scrape(), 0.5)
+    as_agent = doctor("node", *kubelet.flags, "--kubeconfig", agent.kubeconfig).about("alignment")
+    assert "default/far" in as_agent and "monitor" not in as_agent
+
+
+def test_the_gauge_goes_by_the_kernel_where_a_plugin_tells_no_zone(start_kubelet, start_agent):
+    kubelet = start_kubelet(Machine(Machine.uniform().zones, devices=[Device(NIC, NIC_ADDRESS, ())]))
+    add_pci_device(kubelet, NIC_ADDRESS, 1)
+    kubelet.run(guaranteed("split", cpu=2, extra={NIC: 1}))
+    agent = start_agent(kubelet)
+    agent.wait_until_ready()
+    wait_equal(lambda: agent.metric(MISALIGNED), 1)
 
 
 def test_hugepages_that_the_kubelet_promises_and_devices_that_it_has_lost(

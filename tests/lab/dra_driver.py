@@ -30,10 +30,14 @@ class DraDriver(Closing):
             spec = {"driver": DRIVER, "nodeName": kubelet.name, "pool": pool, "devices": listed}
             self._create("resourceslices", "ResourceSlice", kubelet.name, spec)
 
-    def run(self, pod: Json, device: str) -> None:
+    def run(self, pod: Json, device: str, admin_access: bool = False) -> None:
         """Gives the device to the first container of a pod in `default`, and starts the pod."""
         name, kubelet = pod["metadata"]["name"], self._kubelet
-        request = {"name": "gpu", "exactly": {"deviceClassName": DRIVER}}
+        access = {"adminAccess": True} if admin_access else {}
+        if admin_access:
+            labels = {"resource.kubernetes.io/admin-access": "true"}
+            kubelet.api.patch("/api/v1/namespaces/default", {"metadata": {"labels": labels}})
+        request = {"name": "gpu", "exactly": {"deviceClassName": DRIVER, **access}}
         spec = {"devices": {"requests": [request]}}
         claim = self._create("namespaces/default/resourceclaims", "ResourceClaim", name, spec)
         pod["spec"]["resourceClaims"] = [{"name": "gpu", "resourceClaimName": name}]
@@ -41,7 +45,7 @@ class DraDriver(Closing):
         created = kubelet.api.create(pod)
         result = {"request": "gpu", "driver": DRIVER, "pool": kubelet.name, "device": device}
         user = {"resource": "pods", "name": name, "uid": created["metadata"]["uid"]}
-        status = {"allocation": {"devices": {"results": [result]}}, "reservedFor": [user]}
+        status = {"allocation": {"devices": {"results": [result | access]}}, "reservedFor": [user]}
         kubelet.api.patch(f"{claim}/status", {"status": status})
         binding = {"metadata": {"name": name}, "target": {"name": kubelet.name}}
         kubelet.api.post(f"{kubelet.api.path_of(created)}/binding", binding)

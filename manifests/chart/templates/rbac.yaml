@@ -24,6 +24,9 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceslices]
     verbs: [list]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get]
   {{- if .Values.openShift }}
   - apiGroups: [security.openshift.io]
     resources: [securitycontextconstraints]

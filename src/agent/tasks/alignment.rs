@@ -1,6 +1,6 @@
 //! Counts the misaligned containers. All of the work is done for a scrape, so a change to the node costs nothing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -13,9 +13,10 @@ use crate::agent::state::Shared;
 use crate::agent::task::{Audience, Context, Task};
 use crate::decide::alignment::Layout;
 use crate::model::dra::{Dra, DraId};
+use crate::model::kubelet::DeviceIds;
 use crate::model::locality::Locality;
 use crate::model::snapshot::Snapshot;
-use crate::sources::cluster::dra;
+use crate::sources::cluster::{Api, ApiError, dra};
 
 const RETRY: Duration = Duration::from_secs(10);
 
@@ -23,48 +24,61 @@ const RETRY: Duration = Duration::from_secs(10);
 pub(crate) struct Alignment {
     shared: OnceLock<Arc<Shared>>,
     places: Mutex<Places>,
-    /// A scrape has met a DRA device that `places` was not read for.
+    /// A scrape has met a device that `places` was not read for.
     wanted: Notify,
 }
 
-/// Where the DRA devices are. A device stays where it is for as long as it is held.
-#[derive(Clone, Default)]
+/// Where the devices are. A device stays where it is for as long as it is offered or held.
+#[derive(Default)]
 struct Places {
-    read_for: BTreeSet<DraId>,
-    dra: Option<Arc<Dra>>,
     locality: Option<Arc<Locality>>,
+    /// What the plugins offered when that was read.
+    offered: BTreeMap<String, DeviceIds>,
+    dra: Option<Arc<Dra>>,
+    /// What was claimed when that was read.
+    claimed: BTreeSet<(String, DraId)>,
+    is_exported: bool,
 }
 
 #[async_trait]
 impl Task for Alignment {
-    async fn run(&self, Context { node_name, roots, shared, cluster }: &Context) -> anyhow::Result<()> {
+    async fn run(&self, Context { roots, shared, cluster, .. }: &Context) -> anyhow::Result<()> {
         self.shared.get_or_init(|| shared.clone());
         loop {
             self.wanted.notified().await;
             let Some(reading) = shared.state.borrow().reading.clone() else { continue };
-            let read = match cluster {
-                Some(cluster) => dra::read(&cluster.api, node_name, &[]).await.map(Some),
-                None => Ok(None),
-            };
-            let loss = read.as_ref().err().map(|error| format!("DRA devices are not judged for alignment: {error}"));
-            shared.troubles.lose("resourceslices", loss);
-            if read.as_ref().is_err_and(|error| !error.is_forbidden()) {
-                tokio::time::sleep(RETRY).await;
-                continue;
-            }
+            let snapshot = &reading.snapshot;
             let locality = roots.in_background(|roots| Ok(roots.devices_locality())).await.ok().map(Arc::new);
-            let read_for = claimed(&reading.snapshot).cloned().collect();
-            *self.places() = Places { read_for, dra: read.ok().flatten().map(Arc::new), locality };
+            {
+                let mut places = self.places();
+                (places.locality, places.offered) = (locality, snapshot.allocatable.devices.clone());
+            }
+            let Some(cluster) = cluster.as_ref().filter(|_| self.places().lacks_a_claim(snapshot)) else { continue };
+            let read = self.read_dra(&cluster.api, snapshot).await;
+            let loss = read.as_ref().err().map(|error| format!("DRA devices are not judged for alignment: {error}"));
+            shared.troubles.lose("DRA devices", loss);
+            match read {
+                Err(error) if !error.is_forbidden() => tokio::time::sleep(RETRY).await,
+                read => {
+                    let mut places = self.places();
+                    (places.dra, places.claimed) = (read.ok().map(Arc::new), claimed(snapshot));
+                }
+            }
         }
     }
 
-    /// The series is absent until it is known.
+    /// The series is absent until it is first known. A gap after that would reset an alert, so a new device counts
+    /// from the next scrape on.
     fn register(&self, registry: &mut Registry, _: Audience) {
         let Some(reading) = self.shared.get().and_then(|shared| shared.state.borrow().reading.clone()) else { return };
-        let places = self.places();
-        if claimed(&reading.snapshot).any(|id| !places.read_for.contains(id)) {
-            return self.wanted.notify_one();
+        let mut places = self.places();
+        if places.lacks_a_plugged_device(&reading.snapshot) || places.lacks_a_claim(&reading.snapshot) {
+            self.wanted.notify_one();
+            if !places.is_exported {
+                return;
+            }
         }
+        places.is_exported = true;
         let snapshot =
             Snapshot { dra: places.dra.clone(), locality: places.locality.clone(), ..reading.snapshot.clone() };
         let splits =
@@ -79,8 +93,28 @@ impl Alignment {
     fn places(&self) -> MutexGuard<'_, Places> {
         self.places.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    async fn read_dra(&self, api: &Api, snapshot: &Snapshot) -> Result<Dra, ApiError> {
+        let allocations = self.places().dra.iter().flat_map(|known| known.allocations.clone()).collect();
+        let mut dra = Dra { allocations, ..dra::read_devices(api, &snapshot.node_name).await? };
+        dra::update_claims(api, snapshot, &mut dra).await?;
+        Ok(dra)
+    }
 }
 
-fn claimed(snapshot: &Snapshot) -> impl Iterator<Item = &DraId> {
-    snapshot.listed.iter().flat_map(|pod| &pod.containers).flat_map(|container| &container.claimed)
+impl Places {
+    fn lacks_a_plugged_device(&self, snapshot: &Snapshot) -> bool {
+        let mut containers = snapshot.listed.iter().flat_map(|pod| &pod.containers);
+        containers.any(|each| !each.resources.devices.is_empty()) && self.offered != snapshot.allocatable.devices
+    }
+
+    fn lacks_a_claim(&self, snapshot: &Snapshot) -> bool {
+        !claimed(snapshot).is_subset(&self.claimed)
+    }
+}
+
+/// Each DRA device with the UID of a pod that has it.
+fn claimed(snapshot: &Snapshot) -> BTreeSet<(String, DraId)> {
+    let claimants = dra::claimants(snapshot).into_iter();
+    claimants.flat_map(|(pod, each)| each.claimed.iter().map(|id| (pod.metadata.uid.clone(), id.clone()))).collect()
 }

@@ -6,6 +6,7 @@ use crate::decide::doctor::{Finding, Status};
 use crate::sources::cluster::{Api, ApiError};
 
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+const BLIND_TO_DRA: &str = "does not count pods that lie apart from their DRA devices";
 
 struct Right {
     group: &'static str,
@@ -16,7 +17,7 @@ struct Right {
     loss: &'static str,
 }
 
-const RIGHTS: [Right; 6] = [
+const RIGHTS: [Right; 7] = [
     Right {
         group: "topology.node.k8s.io",
         severity: Status::Problem,
@@ -30,10 +31,8 @@ const RIGHTS: [Right; 6] = [
     Right::core("nodes", &["get", "list", "watch"], "cannot follow its Node"),
     Right::core("nodes/configz", &["get"], "does not see settings that the kubelet takes from flags"),
     Right::core("events", &["create"], "cannot report rejected pods, or lasting trouble"),
-    Right {
-        group: "resource.k8s.io",
-        ..Right::core("resourceslices", &["list"], "does not count pods that lie apart from their DRA devices")
-    },
+    Right { group: "resource.k8s.io", ..Right::core("resourceslices", &["list"], BLIND_TO_DRA) },
+    Right { group: "resource.k8s.io", ..Right::core("resourceclaims", &["get"], BLIND_TO_DRA) },
 ];
 
 impl Right {
@@ -44,7 +43,8 @@ impl Right {
     async fn allows(&self, api: &Api, verb: &str, node_name: &str) -> Result<bool, ApiError> {
         let (resource, subresource) = self.resource.split_once('/').unwrap_or((self.resource, ""));
         // The agent names its node in every request but these.
-        let name = if matches!(resource, "pods" | "resourceslices") || verb == "create" { "" } else { node_name };
+        let name =
+            if resource == "pods" || self.group == "resource.k8s.io" || verb == "create" { "" } else { node_name };
         let asked = json!({
             "group": self.group,
             "resource": resource,

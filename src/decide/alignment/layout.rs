@@ -8,7 +8,7 @@ use crate::base::input::is_default;
 use crate::base::units::{CpuSet, NodeId};
 use crate::decide::ledger::{Holder, Ledger};
 use crate::model::cluster::Pod;
-use crate::model::dra::DraId;
+use crate::model::dra::{Dra, DraId};
 use crate::model::kubelet::{IdSet, ListedContainer, ListedPod, MemoryBlock, PodName};
 use crate::model::locality::{Cpuset, Locality};
 use crate::model::snapshot::Snapshot;
@@ -30,6 +30,9 @@ pub(crate) struct Container<'a> {
     pub cpus: &'a CpuSet,
     pub memory: &'a [MemoryBlock],
     pub devices: Vec<Device>,
+    /// Only a claim tells whether it works on a DRA device, or has `adminAccess` to watch over it.
+    #[serde(skip)]
+    pub has_unread_claims: bool,
     /// `None` if its cgroup was not read.
     pub real: Option<&'a Cpuset>,
 }
@@ -70,7 +73,10 @@ impl<'a> Layout<'a> {
             let plugged =
                 held.device_groups().flat_map(|(resource, ids, zones)| Device::group(resource, ids, zones, locality));
             let claimed = claimed(snapshot, listed, shown, object).into_iter().map(|id| Device::claimed(id, snapshot));
+            let is_read = |(pod, dra): (&Pod, &Dra)| dra.has_claims_for(&pod.metadata.uid, &shown.claimed);
             Container {
+                has_unread_claims: !shown.claimed.is_empty()
+                    && !object.zip(snapshot.dra.as_deref()).is_some_and(is_read),
                 name: &shown.name,
                 cpus: &held.cpus,
                 memory: &held.memory,

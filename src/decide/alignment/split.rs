@@ -83,7 +83,8 @@ fn pieces<'a>(container: &'a Container<'_>, snapshot: &Snapshot) -> Vec<Piece<'a
         let amounts = std::iter::once(block.bytes).chain(std::iter::repeat(0));
         pieces.extend(block.nodes.iter().zip(amounts).map(|(zone, amount)| piece(&block.resource, amount, *zone)));
     }
-    let counts = |device: &&Device| !device.numa_nodes.is_empty() && (!device.dra || container.has_own_cpus());
+    let counts_dra = container.has_own_cpus() && !container.has_unread_claims;
+    let counts = |device: &&Device| !device.numa_nodes.is_empty() && (!device.dra || counts_dra);
     pieces.extend(container.devices.iter().filter(counts).map(|device| Piece {
         resource: &device.resource,
         amount: device.count,

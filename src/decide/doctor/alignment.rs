@@ -74,6 +74,10 @@ impl Aligned<'_> {
             let fix = "Use a device plugin or DRA driver that reports topology; DRA needs `list` on resourceslices";
             findings.push(Finding::not_checked("alignment", format!("nothing tells the zone of {unplaced}"), fix));
         }
+        if self.layout.containers.iter().any(|container| container.has_unread_claims && container.has_own_cpus()) {
+            let what = "its DRA claims, which tell whether it only watches over their devices";
+            findings.push(Finding::not_checked("alignment", what, "Run this with `get` or `list` on resourceclaims"));
+        }
         if self.has_unseen_claims() {
             let fix = "Before Kubernetes 1.34, switch on the kubelet's gate KubeletPodResourcesDynamicResources";
             findings.push(Finding::not_checked("alignment", "the kubelet lists no device for its DRA claims", fix));

@@ -12,6 +12,8 @@ use crate::base::input::null_as_default;
 use crate::base::units::NodeId;
 use crate::model::cluster::{Metadata, Pod};
 use crate::model::dra::{Allocation, Dra, DraDevice, DraId};
+use crate::model::kubelet::ListedContainer;
+use crate::model::snapshot::Snapshot;
 
 /// Newest first. Clusters before 1.34 serve only the beta ones, and only if asked to.
 const VERSIONS: [&str; 3] = ["v1", "v1beta2", "v1beta1"];
@@ -21,19 +23,62 @@ const ZONE: [&str; 4] = ["resource.kubernetes.io/numaNode", "dra.net/numaNode", 
 const ADDRESS: [&str; 4] = ["resource.kubernetes.io/pciBusID", "dra.net/pciAddress", "pciAddress", "pcieBusID"];
 const ROOT: [&str; 1] = ["resource.kubernetes.io/pcieRoot"];
 
-/// Claims are read only for the namespaces of `pods` that have some, and passed over where they may not be.
-pub(crate) async fn read(api: &Api, node_name: &str, pods: &[Arc<Pod>]) -> Result<Dra, ApiError> {
-    let slices = list(api, &format!("resourceslices?fieldSelector=spec.nodeName%3D{}", escape(node_name))).await?;
-    let claiming = pods.iter().filter(|pod| !pod.spec.resource_claims.is_empty() && !pod.is_finished());
-    let mut allocations = Vec::new();
-    for namespace in claiming.clone().map(|pod| &pod.metadata.namespace).collect::<BTreeSet<_>>() {
+/// Claims are passed over where they may not be read. Only a list finds those that the kubelet does not name.
+pub(crate) async fn read(api: &Api, snapshot: &Snapshot) -> Result<Dra, ApiError> {
+    let mut dra = read_devices(api, &snapshot.node_name).await?;
+    let pods = snapshot.pods.iter().flatten();
+    let claiming = pods.filter(|pod| !pod.spec.resource_claims.is_empty() && !pod.is_finished());
+    for namespace in claiming.map(|pod| &pod.metadata.namespace).collect::<BTreeSet<_>>() {
         match list::<Claim>(api, &format!("namespaces/{}/resourceclaims", escape(namespace))).await {
             Err(error) if error.is_forbidden() => {}
-            claims => allocations.extend(claims?.into_iter().flat_map(Claim::allocations)),
+            claims => dra.allocations.extend(claims?.into_iter().flat_map(Claim::allocations)),
         }
     }
-    allocations.retain(|allocation| claiming.clone().any(|pod| allocation.pods.contains(&pod.metadata.uid)));
-    Ok(Dra { allocations, ..offered(slices) })
+    match update_claims(api, snapshot, &mut dra).await {
+        Err(error) if !error.is_forbidden() => Err(error),
+        _ => Ok(dra),
+    }
+}
+
+pub(crate) async fn read_devices(api: &Api, node_name: &str) -> Result<Dra, ApiError> {
+    list(api, &format!("resourceslices?fieldSelector=spec.nodeName%3D{}", escape(node_name))).await.map(offered)
+}
+
+/// Drops the claims of other pods, and gets those that the kubelet names and `dra` lacks.
+pub(crate) async fn update_claims(api: &Api, snapshot: &Snapshot, dra: &mut Dra) -> Result<(), ApiError> {
+    let pods = snapshot.pods.iter().flatten().filter(|pod| !pod.is_finished());
+    dra.allocations.retain(|allocation| pods.clone().any(|pod| allocation.pods.contains(&pod.metadata.uid)));
+    for (pod, container) in claimants(snapshot) {
+        let Metadata { namespace, uid, .. } = &pod.metadata;
+        if !dra.has_claims_for(uid, &container.claimed) {
+            for name in &container.claims {
+                let path = format!("namespaces/{}/resourceclaims/{}", escape(namespace), escape(name));
+                dra.allocations.extend(find::<Claim>(api, &path).await?.into_iter().flat_map(Claim::allocations));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The containers that the kubelet lists with DRA devices.
+pub(crate) fn claimants(snapshot: &Snapshot) -> Vec<(&Arc<Pod>, &ListedContainer)> {
+    let mut found = Vec::new();
+    for listed in &snapshot.listed {
+        for container in listed.containers.iter().filter(|container| !container.claimed.is_empty()) {
+            let pod = snapshot.pods.iter().flatten().find(|pod| pod.cmp_name(&listed.pod).is_eq());
+            found.extend(pod.filter(|pod| !pod.is_finished()).map(|pod| (pod, container)));
+        }
+    }
+    found
+}
+
+async fn find<T: DeserializeOwned>(api: &Api, object: &str) -> Result<Option<T>, ApiError> {
+    for version in VERSIONS {
+        if let Some(found) = api.find(&format!("/apis/resource.k8s.io/{version}/{object}")).await? {
+            return Ok(Some(found));
+        }
+    }
+    Ok(None)
 }
 
 /// Empty on a cluster without DRA.

@@ -92,7 +92,7 @@ impl Place {
         }
         // The cluster is not asked again if it has just failed.
         if let Some((api, pods)) = api.zip(snapshot.pods.as_ref()).filter(|_| scrutiny >= Scrutiny::Devices) {
-            match dra::read(api, &snapshot.node_name, pods).await {
+            match dra::read(api, snapshot).await {
                 Ok(dra) => snapshot.dra = Some(Arc::new(dra)).filter(|dra| **dra != Default::default()),
                 Err(error) if pods.iter().any(|pod| !pod.spec.resource_claims.is_empty()) => gaps.push(Gap::Dra(error)),
                 Err(_) => {}

@@ -107,6 +107,15 @@ fn a_dra_device_counts_beside_exclusive_cpus_unless_the_pod_only_watches_it() {
 }
 
 #[test]
+fn a_dra_device_whose_claim_was_not_read_is_not_checked() {
+    let id = json!({"driver": "d", "pool": "p", "device": "far"});
+    let dra = Some(parsed(json!({"devices": [{"id": id, "numaNode": 1}]})));
+    let mut node = Snapshot { dra, ..base_node().running("db", cpus("1")) };
+    Arc::make_mut(&mut node.listed[0]).containers[0].claimed = vec![parsed(id)];
+    assert!(said(&node, "alignment").1.starts_with("not checked: its DRA claims"));
+}
+
+#[test]
 fn the_partitions_of_a_gpu_are_no_more_gpus() {
     let status = |gpus: &[u32]| {
         let id = |name: String| json!({"driver": "d", "pool": "p", "device": name});
