@@ -71,6 +71,13 @@ def test_a_rejection_keeps_the_figures_of_its_moment_after_room_comes_free(agent
     assert agent.get("/rejections/shop/late")[0] == 404
 
 
+def test_in_a_burst_the_figures_count_just_the_pods_that_came_before(agent, cluster):
+    for name, cpus in (("a", 1), ("b", 1), ("c", 1), ("late", 5), ("d", 1)):
+        agent.node.create(guaranteed(name, cpu=cpus))
+    wait_until(lambda: "late" in events(cluster), "the Event")
+    assert events(cluster)["late"]["message"].endswith("node-0 had 0 free, node-1 had 2")
+
+
 def test_a_storm_is_counted_in_full_and_once_and_doctor_names_its_owner(
     agent, cluster, start_agent
 ):

@@ -22,6 +22,7 @@ pub(crate) const POLL: Duration = Duration::from_secs(30);
 /// A starting server forbids everything until it has loaded its roles. A right is lost once it stays away this long.
 const REFUSAL_PATIENCE: Duration = Duration::from_secs(20);
 const MOST_DEPARTED: usize = 64;
+const MOST_NEWCOMERS: usize = 128;
 
 /// An object that can be mirrored.
 pub(crate) trait Watched: DeserializeOwned + PartialEq + Send + Sync + 'static {
@@ -46,6 +47,8 @@ pub(crate) struct Mirror<T> {
     objects: Option<BTreeMap<(String, String), Arc<T>>>,
     /// The last memorable objects that were deleted.
     pub departed: VecDeque<Arc<T>>,
+    /// The UIDs of the last objects that the watch added, the newest first.
+    newcomers: VecDeque<String>,
     /// Why the copy may be behind.
     pub trouble: Option<Arc<ApiError>>,
     /// Watching is forbidden, so the copy is up to 30 s behind.
@@ -60,6 +63,7 @@ impl<T: Watched> Mirror<T> {
         let (sender, receiver) = watch::channel(Self {
             objects: None,
             departed: VecDeque::new(),
+            newcomers: VecDeque::new(),
             trouble: None,
             is_polled: false,
             lacks_right: false,
@@ -78,6 +82,11 @@ impl<T: Watched> Mirror<T> {
     /// The objects as last seen, which may be stale; see `trouble`.
     pub(crate) fn objects(&self) -> Option<impl Iterator<Item = &Arc<T>>> {
         self.objects.as_ref().map(BTreeMap::values)
+    }
+
+    /// The UIDs of those that came after this one. Every watcher of the list has seen them come in that order.
+    pub(crate) fn newer_than(&self, uid: &str) -> impl Iterator<Item = &String> {
+        self.newcomers.iter().take_while(move |other| *other != uid)
     }
 
     pub(crate) fn is_known(&self) -> bool {
@@ -198,6 +207,7 @@ impl<T: Watched> Follower<T> {
             let objects = Some(objects);
             let changed = mirror.trouble.take().is_some() || mirror.objects != objects;
             mirror.objects = objects;
+            mirror.newcomers.clear();
             changed
         });
         Ok(page.resource_version)
@@ -223,6 +233,10 @@ impl<T: Watched> Follower<T> {
                     mirror.departed.push_front(slimmed(object));
                 }
                 return objects.remove(&key).is_some();
+            }
+            if !objects.contains_key(&key) {
+                mirror.newcomers.truncate(MOST_NEWCOMERS - 1);
+                mirror.newcomers.push_front(object.metadata().uid.clone());
             }
             let object = slimmed(object);
             objects.insert(key, object.clone()) != Some(object)

@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep_until};
 
 use self::announcer::{Announcer, News, Notice};
 use self::history::History;
-use self::moments::Moments;
+use self::moments::{Found, Moments};
 use crate::agent::cluster_view::ClusterView;
 use crate::agent::state::Shared;
 use crate::agent::task::{Audience, Context, Task};
@@ -61,7 +61,7 @@ impl Task for Rejections {
         let history = self.history.lock().unwrap_or_else(PoisonError::into_inner);
         Some(match history.of(&PodName { namespace: namespace.into(), name: name.into() }) {
             Some(moment) => reply::json(moment),
-            None => reply::text(StatusCode::NOT_FOUND, "it keeps only the latest rejections since its own start"),
+            None => reply::text(StatusCode::NOT_FOUND, "it keeps only the latest rejections that it saw happen"),
         })
     }
 }
@@ -89,18 +89,17 @@ impl Rejections {
                     cases.open.push(case);
                     continue;
                 }
-                let found = moments.account(&case.pod, case.arrived_at, &cases.rejected);
-                let is_explained = matches!(found, Some((Account::Explained(_), _)));
-                if case.asked_at.is_none() && !(is_explained && moments.know_of(&case.pod, case.arrived_at)) {
+                let later = cluster.pods.borrow().newer_than(&case.pod.metadata.uid).cloned().collect();
+                let found = moments.account(&case.pod, case.arrived_at, &cases.rejected, &later);
+                if case.asked_at.is_none() && !found.is_current {
                     // A device plugin that goes away gives no signal, so the kubelet is asked for everything.
                     shared.read_everything_again.notify_one();
                     (case.asked_at, case.due) = (Some(now), now + PATIENCE);
                     cases.open.push(case);
                     continue;
                 }
-                let (account, moment) = found.unzip();
-                let is_sure = |account: &Account| is_read_anew || !matches!(account, Account::Mispredicted);
-                let account = account.filter(is_sure).unwrap_or(Account::Unexplained);
+                let is_sure = is_read_anew || !matches!(found.account, Account::Mispredicted);
+                let Found { account, moment, .. } = if is_sure { found } else { Found::NOTHING };
                 if let Some(moment) = moment {
                     self.history.lock().unwrap_or_else(PoisonError::into_inner).add(moment);
                 }

@@ -1,5 +1,6 @@
 //! The last few readings. By the time that we hear of a rejection, the node may have moved on.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,6 +8,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::agent::reading::Reading;
+use crate::decide::ledger::Ledger;
 use crate::decide::rejection::{self, Account};
 use crate::model::cluster::{Phase, Pod};
 use crate::model::snapshot::Snapshot;
@@ -25,6 +27,18 @@ pub(super) struct Moments {
     present: Option<Arc<Reading>>,
     /// A pod that arrived before this may have met a state that we do not have.
     gap_until: Option<Instant>,
+}
+
+/// Whoever judges `moment` again comes to the same account.
+pub(super) struct Found {
+    pub account: Account,
+    pub moment: Option<Snapshot>,
+    /// It is explained by a reading that has all the pods before it.
+    pub is_current: bool,
+}
+
+impl Found {
+    pub(super) const NOTHING: Self = Self { account: Account::Unexplained, moment: None, is_current: false };
 }
 
 impl Moments {
@@ -54,40 +68,55 @@ impl Moments {
         }
     }
 
-    /// The first moment that explains the rejection, or else the likeliest. Those that know of the pod come first.
+    /// `later` are the UIDs of the pods that came after this one. The kubelet judges them in that order too.
     pub(super) fn account(
         &self,
         pod: &Arc<Pod>,
         arrived_at: Instant,
         rejected: &BTreeSet<String>,
-    ) -> Option<(Account, Snapshot)> {
-        let (since, before): (Vec<_>, Vec<_>) =
-            self.met_since(arrived_at).partition(|moment| object_in(moment, pod).is_some());
+        later: &BTreeSet<String>,
+    ) -> Found {
+        let (mut found, met) = (Found::NOTHING, Vec::from_iter(self.met_since(arrived_at)));
         // A kubelet that starts judges its running pods anew, in a state that nobody sees.
-        if since.iter().any(|moment| object_in(moment, pod).is_some_and(|known| known.status.phase == Phase::Running)) {
-            return None;
+        if met.iter().any(|moment| object_in(moment, pod).is_some_and(|known| known.status.phase == Phase::Running)) {
+            return found;
         }
-        let (mut likeliest, mut all_admit) = (None, self.gap_until < Some(arrived_at));
-        for moment in since.into_iter().chain(before.into_iter().rev()) {
-            let snapshot = rejection::moment(moment, pod, rejected);
+        let absent = rejected | later;
+        let (behind, since) = met.split_at(met.iter().take_while(|moment| !has_reached(moment, pod, &absent)).count());
+        let likeliest = since.first().map(|moment| (moment, &absent, true));
+        // Room may have come free since, or the kubelet may have met several pods at once and ordered them by age.
+        let others = behind.iter().rev().map(|moment| (moment, rejected, false));
+        let others = others.chain(since.iter().map(|moment| (moment, rejected, true)));
+        let mut admitting = None;
+        for (moment, absent, is_current) in likeliest.into_iter().chain(others) {
+            let snapshot = rejection::moment(moment, pod, absent);
             match rejection::account(&snapshot, false) {
-                explained @ Account::Explained(_) => return Some((explained, snapshot)),
-                other => all_admit &= matches!(other, Account::Mispredicted),
-            }
-            likeliest.get_or_insert(snapshot);
+                account @ Account::Explained(_) => return Found { account, moment: Some(snapshot), is_current },
+                Account::Mispredicted => admitting.get_or_insert(snapshot),
+                Account::Unexplained => found.moment.get_or_insert(snapshot),
+            };
         }
-        likeliest.map(|snapshot| (if all_admit { Account::Mispredicted } else { Account::Unexplained }, snapshot))
-    }
-
-    /// Whether the loop has read the node since this pod came.
-    pub(super) fn know_of(&self, pod: &Pod, arrived_at: Instant) -> bool {
-        self.met_since(arrived_at).any(|moment| object_in(moment, pod).is_some())
+        if admitting.is_some() && found.moment.is_none() && self.gap_until < Some(arrived_at) {
+            (found.account, found.moment) = (Account::Mispredicted, admitting);
+        }
+        found
     }
 
     fn met_since(&self, arrived_at: Instant) -> impl Iterator<Item = &Snapshot> {
         let past = self.past.iter().filter(move |(_, ended_at)| *ended_at + LEAD > arrived_at);
         past.map(|(snapshot, _)| snapshot).chain(self.present.iter().map(|reading| &reading.snapshot))
     }
+}
+
+/// Whether this reading knows of the pod, and the kubelet has given each earlier one its grant.
+fn has_reached(moment: &Snapshot, pod: &Pod, absent: &BTreeSet<String>) -> bool {
+    let ledger = LazyCell::new(|| Ledger::of(moment));
+    let is_granted = |other: &Pod| ledger.live_holders().any(|holder| other.cmp_name(holder.pod()).is_eq());
+    let is_earlier =
+        |other: &&Arc<Pod>| other.metadata.uid != pod.metadata.uid && !absent.contains(&other.metadata.uid);
+    let mut earlier = moment.pods.iter().flatten().filter(is_earlier);
+    object_in(moment, pod).is_some()
+        && earlier.all(|other| other.is_acknowledged() || other.is_being_deleted() || is_granted(other))
 }
 
 fn object_in<'a>(moment: &'a Snapshot, pod: &Pod) -> Option<&'a Arc<Pod>> {
@@ -97,8 +126,8 @@ fn object_in<'a>(moment: &'a Snapshot, pod: &Pod) -> Option<&'a Arc<Pod>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::decide::ledger::Ledger;
     use crate::decide::rejection::tests::{busy_node, rejected};
+    use crate::testing::{cpus, pod_object};
 
     fn read(snapshot: Snapshot) -> Option<Arc<Reading>> {
         Some(Arc::new(Reading::new(snapshot.clone(), Ledger::of(&snapshot), &Default::default())))
@@ -109,30 +138,48 @@ mod tests {
     }
 
     /// The states come a second apart, and the pod this long after the last.
-    fn account(states: Vec<Option<Snapshot>>, arrival: Duration) -> Option<Account> {
+    fn account(states: Vec<Option<Snapshot>>, arrival: Duration) -> Found {
         let (mut moments, mut now) = (Moments::default(), Instant::now());
         for state in states {
             now += Duration::from_secs(1);
             moments.note(state.and_then(read), now);
         }
         let pod = rejected("db", 3, "TopologyAffinityError");
-        moments.account(&pod, now + arrival, &BTreeSet::new()).map(|(account, _)| account)
+        moments.account(&pod, now + arrival, &BTreeSet::new(), &["uid-after".to_owned()].into())
     }
 
     #[test]
     fn a_state_that_has_just_passed_explains_and_an_old_one_does_not() {
         let freed = || vec![Some(busy_node()), Some(emptied())];
-        assert!(matches!(account(freed(), LEAD / 2), Some(Account::Explained(_))));
-        assert!(matches!(account(freed(), LEAD), Some(Account::Mispredicted)));
+        assert!(matches!(account(freed(), LEAD / 2).account, Account::Explained(_)));
+        assert!(matches!(account(freed(), LEAD), Found { account: Account::Mispredicted, moment: Some(_), .. }));
     }
 
     #[test]
-    fn the_model_is_not_blamed_for_a_time_that_we_did_not_see() {
-        assert!(matches!(
+    fn the_model_is_not_blamed_for_a_time_that_we_did_not_see_and_no_snapshot_is_kept_that_would() {
+        for found in [
             account(vec![Some(emptied()), None, Some(emptied())], Duration::ZERO),
-            Some(Account::Unexplained)
-        ));
-        assert!(account(vec![Some(busy_node()), None], LEAD).is_none());
+            account(vec![Some(busy_node()), None], LEAD),
+        ] {
+            assert!(matches!(found, Found { account: Account::Unexplained, moment: None, .. }));
+        }
+    }
+
+    #[test]
+    fn the_figures_count_the_pods_that_came_just_before_and_none_that_came_after() {
+        let burst = ["before", "db", "after"].into_iter().fold(busy_node(), |node, name| {
+            let mut pod = pod_object(name, serde_json::json!({"cpu": 1, "memory": "1Gi"}));
+            pod.status.phase = Phase::Pending;
+            node.with_object(pod)
+        });
+        let holding = |list| [("app", cpus(list).with_memory("memory", 1 << 30, &[0]))];
+        let halfway = burst.clone().listing("before", &[("app", cpus(""))]);
+        let granted = burst.clone().listing("before", &holding("2")).listing("after", &holding("3"));
+
+        assert!(!account(vec![Some(burst), Some(halfway.clone())], Duration::ZERO).is_current);
+        let found = account(vec![Some(halfway), Some(granted)], Duration::ZERO);
+        let Found { account: Account::Explained(cause), is_current: true, .. } = found else { panic!() };
+        assert!(cause.in_hindsight().ends_with("node-0 had 1 free, node-1 had 1"), "{}", cause.in_hindsight());
     }
 
     #[test]
