@@ -149,7 +149,7 @@ pub(super) async fn run(args: Args, peer: Option<PeerTasks>) -> anyhow::Result<E
     tasks.add(status_file);
     tasks.add(settings.publish.then_some(Events { after: args.event_after }));
     // A peer's pod has that peer's rights, which allow no Event on a pod.
-    tasks.add((settings.publish && peer.is_none()).then(Rejections::default));
+    tasks.add((settings.publish && peer.is_none()).then(|| Rejections::beside(&settings.kubelet.socket)));
     tasks.add(Some(Alignment::default()));
     if let Some(eviction) = eviction.map(Eviction::new) {
         tasks.add(Katalyst::beside(&eviction));

@@ -137,7 +137,9 @@ def test_a_dra_device_is_judged_by_its_zone_and_stays_out_of_the_object(
 
 
 def test_the_gauge_goes_by_the_kernel_where_a_plugin_tells_no_zone(start_kubelet, start_agent):
-    kubelet = start_kubelet(Machine(Machine.uniform().zones, devices=[Device(NIC, NIC_ADDRESS, ())]))
+    kubelet = start_kubelet(
+        Machine(Machine.uniform().zones, devices=[Device(NIC, NIC_ADDRESS, ())])
+    )
     add_pci_device(kubelet, NIC_ADDRESS, 1)
     kubelet.run(guaranteed("split", cpu=2, extra={NIC: 1}))
     agent = start_agent(kubelet)

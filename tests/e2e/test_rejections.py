@@ -4,7 +4,17 @@ import json
 
 import pytest
 
-from lab import ApiError, container, guaranteed, numawatch, pod, pod_path, wait_equal, wait_until
+from lab import (
+    ApiError,
+    container,
+    guaranteed,
+    numawatch,
+    pod,
+    pod_path,
+    stays,
+    wait_equal,
+    wait_until,
+)
 from lab.diagnosis import doctor
 from lab.kubelet import UNALIGNED
 
@@ -14,8 +24,9 @@ THEN = "needs 5 CPUs in one zone; node-0 had 3 free"
 
 
 def events(cluster):
-    """Ours, by the pod's name."""
-    ours = cluster.api.items("/api/v1/events?fieldSelector=reportingComponent=numawatch")
+    """Ours on pods, by the pod's name."""
+    selector = "reportingComponent=numawatch,involvedObject.kind=Pod"
+    ours = cluster.api.items(f"/api/v1/events?fieldSelector={selector}")
     by_pod = {event["involvedObject"]["name"]: event for event in ours}
     assert len(by_pod) == len(ours)
     return by_pod
@@ -106,6 +117,29 @@ def test_a_storm_is_counted_in_full_and_once_and_doctor_names_its_owner(
         assert found.about("rejected").count(pile) == 1 and "crashed" not in found.about("rejected")
     cluster.kubectl(*found.about("rejected").split("`")[3].split()[1:], "--wait=false")
     wait_until(lambda: not doctor("cluster", *laptop).about("rejected"), "the fix to work")
+
+
+def test_agents_that_overlap_or_follow_each_other_count_a_storm_once(agent, cluster, start_agent):
+    kubelet, second = agent.node, start_agent(agent.node)
+    second.wait_until_ready()
+    for number in range(30):
+        kubelet.create(replica(number))
+    wait_equal(lambda: agent.metric(REJECTIONS), 30)
+    stays(lambda: second.metric(REJECTIONS), 0, 0.5)
+
+    agent.process.kill()
+    assert kubelet.admit(replica(30)) == UNALIGNED
+    wait_equal(lambda: second.metric(REJECTIONS), 1)
+
+    second.process.kill()
+    for name in events(cluster):
+        kubelet.delete(name, grace=0)
+    third = start_agent(kubelet)
+    third.wait_until_ready()
+    assert kubelet.admit(guaranteed("seen", cpu=5)) == UNALIGNED
+    wait_until(lambda: "seen" in events(cluster), "the next Event")
+    wait_equal(lambda: third.metric(REJECTIONS), 1)
+    assert len(events(cluster)) == 11
 
 
 def test_a_rejection_that_the_model_would_not_have_made_is_reported(scripted, start_agent, cluster):

@@ -39,8 +39,11 @@ impl Task for Events {
 }
 
 pub(super) async fn warn_on_node(api: &Api, node_name: &str, reason: &str, message: &str) -> Result<(), ApiError> {
-    // The kubelet gives its Node's name as the UID, and `kubectl describe node` looks for that.
-    let node = Metadata { name: node_name.into(), uid: node_name.into(), ..Metadata::default() };
-    let warning = Warning { kind: "Node", about: &node, host: node_name, reason, message };
+    let warning = Warning { kind: "Node", about: &node(node_name), host: node_name, reason, message };
     warning.post(api).await.inspect_err(|error| tracing::debug!("cannot post an Event: {error}"))
+}
+
+/// The kubelet gives its Node's name as the UID, and `kubectl describe node` looks for that.
+pub(super) fn node(name: &str) -> Metadata {
+    Metadata { name: name.into(), uid: name.into(), ..Metadata::default() }
 }

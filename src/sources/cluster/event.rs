@@ -22,21 +22,21 @@ impl Warning<'_> {
         self.send(api, json!({"generateName": "numawatch-"}), "").await
     }
 
-    /// A second warning of this reason about this object is a conflict.
-    pub(crate) async fn post_once(&self, api: &Api) -> Result<(), ApiError> {
-        self.send(api, self.only_name(), "").await
+    /// A second warning of this reason and key is a conflict.
+    pub(crate) async fn post_once(&self, api: &Api, key: &str) -> Result<(), ApiError> {
+        self.send(api, self.only_name(key), "").await
     }
 
     /// A dry run tells this without the right to read Events.
-    pub(crate) async fn was_posted_once(&self, api: &Api) -> Result<bool, ApiError> {
-        match self.send(api, self.only_name(), "?dryRun=All").await {
+    pub(crate) async fn was_posted_once(&self, api: &Api, key: &str) -> Result<bool, ApiError> {
+        match self.send(api, self.only_name(key), "?dryRun=All").await {
             Err(error) if error.is_conflict() => Ok(true),
             other => other.map(|()| false),
         }
     }
 
-    fn only_name(&self) -> Value {
-        json!({"name": format!("numawatch-{}-{}", self.reason.to_lowercase(), self.about.uid)})
+    fn only_name(&self, key: &str) -> Value {
+        json!({"name": format!("numawatch-{}-{key}", self.reason.to_lowercase())})
     }
 
     async fn send(&self, api: &Api, metadata: Value, query: &str) -> Result<(), ApiError> {

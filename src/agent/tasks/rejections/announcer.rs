@@ -1,7 +1,9 @@
 //! Counts each rejection once, and tells of it in an Event.
 //!
-//! An Event is named after its pod's UID. That it exists already is all that an agent needs to know of the one before it.
+//! An Event is named after its pod's UID, and one on the Node stands for the pods that a limit left without. That these
+//! exist is all that an agent needs to know of the one before it.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,10 +13,12 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::registry::Registry;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::quota::Quota;
+use super::quota::{Limit, Quota};
+use super::turn::Turn;
 use crate::agent::task::Context;
+use crate::agent::tasks::events;
 use crate::decide::rejection::Account;
-use crate::model::cluster::{MANAGERS_REASONS, Pod};
+use crate::model::cluster::{MANAGERS_REASONS, Metadata, Pod};
 use crate::serve::{Labels, labels};
 use crate::sources::cluster::{Api, ApiError, Backoff, Warning};
 
@@ -25,6 +29,8 @@ const ATTEMPTS: usize = 4;
 const EVENT_LIFE: SignedDuration = SignedDuration::from_mins(50);
 /// Each costs a request. Of a larger storm from before our start, none is counted.
 const MOST_CAUGHT_UP: usize = 128;
+/// More than the limits that can be reached at once.
+const MOST_MARKS: usize = 8;
 
 pub(super) enum News {
     BeforeOurStart(Vec<Arc<Pod>>),
@@ -77,25 +83,31 @@ impl Announcer {
         registry.register("numawatch_admission_mispredictions", help, self.mispredictions.clone());
     }
 
-    pub(super) async fn run(&self, api: &Api, context: &Context, mut news: UnboundedReceiver<News>) {
-        let mut quota = Quota::default();
+    pub(super) async fn run(&self, api: &Api, context: &Context, turn: Turn, mut news: UnboundedReceiver<News>) {
+        let (host, node) = (&context.node_name, events::node(&context.node_name));
+        let (mut quota, mut marks) = (Quota::default(), VecDeque::new());
         while let Some(news) = news.recv().await {
+            let is_our_turn = turn.is_ours();
             let notices = match news {
                 News::Rejected(notice) => vec![notice],
-                News::BeforeOurStart(pods) => {
-                    missed(api, &context.node_name, pods, &mut quota).await.unwrap_or_default()
-                }
+                News::BeforeOurStart(pods) => missed(api, &node, pods, &mut quota).await.unwrap_or_default(),
             };
             for notice in notices {
-                let now = Timestamp::now();
+                let (pod, now) = (&notice.pod, Timestamp::now());
                 quota.forget_before(now);
-                let is_told = quota.allows(&notice.pod, now);
-                if is_told {
-                    quota.spend(&notice.pod, now);
+                let limit = quota.reached(pod, now);
+                match limit.map(|limit| limit.key(host, pod, rejected_at(pod))) {
+                    None => quota.spend(pod, now),
+                    Some(key) if is_our_turn && !marks.contains(&key) => {
+                        post(api, context, overflow(&node), &key).await;
+                        marks.truncate(MOST_MARKS - 1);
+                        marks.push_front(key);
+                    }
+                    Some(_) => {}
                 }
-                // Two agents overlap in a rolling update, and the one whose Event stands counts it.
-                if !is_told || post(api, context, &notice).await {
-                    self.count(&notice, is_told);
+                if is_our_turn && (limit.is_some() || post(api, context, notice.warning(host), &pod.metadata.uid).await)
+                {
+                    self.count(&notice, limit.is_none());
                 }
             }
         }
@@ -117,11 +129,20 @@ impl Announcer {
     }
 }
 
+fn overflow(node: &Metadata) -> Warning<'_> {
+    let message = "More pods were rejected here than get an Event each. `numawatch doctor node` names their owners";
+    Warning { kind: "Node", about: node, host: &node.name, reason: "ManyAdmissionsRejected", message }
+}
+
+fn rejected_at(pod: &Pod) -> Timestamp {
+    pod.status.start_time.or(pod.metadata.creation_timestamp).unwrap_or_default()
+}
+
 /// False if another agent has posted it.
-async fn post(api: &Api, context: &Context, notice: &Notice) -> bool {
+async fn post(api: &Api, context: &Context, warning: Warning<'_>, key: &str) -> bool {
     let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(2));
     for attempt in 0..ATTEMPTS {
-        match notice.warning(&context.node_name).post_once(api).await {
+        match warning.post_once(api, key).await {
             Ok(()) => break,
             // A later attempt may meet our own Event, whose reply was lost.
             Err(error) if error.is_conflict() => return attempt > 0,
@@ -140,22 +161,31 @@ async fn post(api: &Api, context: &Context, notice: &Notice) -> bool {
 }
 
 /// Those of these rejections that no agent has counted. Where that cannot be told, one is taken as counted.
-async fn missed(api: &Api, host: &str, mut pods: Vec<Arc<Pod>>, quota: &mut Quota) -> Result<Vec<Notice>, ApiError> {
-    let rejected_at = |pod: &Pod| pod.status.start_time.or(pod.metadata.creation_timestamp).unwrap_or_default();
+async fn missed(
+    api: &Api,
+    node: &Metadata,
+    mut pods: Vec<Arc<Pod>>,
+    quota: &mut Quota,
+) -> Result<Vec<Notice>, ApiError> {
     pods.retain(|pod| Timestamp::now().duration_since(rejected_at(pod)) < EVENT_LIFE);
     if pods.len() > MOST_CAUGHT_UP {
         return Ok(Vec::new());
     }
     pods.sort_by_key(|pod| rejected_at(pod));
-    let mut untold = Vec::new();
+    let (mut untold, mut marked) = (Vec::new(), BTreeMap::new());
     for notice in pods.into_iter().map(|pod| Notice::new(pod, &Account::Unexplained)) {
-        if notice.warning(host).was_posted_once(api).await? {
-            quota.spend(&notice.pod, rejected_at(&notice.pod));
-        } else {
-            untold.push(notice);
+        let (pod, at) = (&notice.pod, rejected_at(&notice.pod));
+        if notice.warning(&node.name).was_posted_once(api, &pod.metadata.uid).await? {
+            quota.spend(pod, at);
+            continue;
         }
+        let keys = [Limit::Node, Limit::Owner].map(|limit| limit.key(&node.name, pod, at));
+        for key in &keys {
+            if !marked.contains_key(key) {
+                marked.insert(key.clone(), overflow(node).was_posted_once(api, key).await?);
+            }
+        }
+        untold.extend(keys.iter().all(|key| !marked[key]).then_some(notice));
     }
-    // The agent before us would have counted the others in silence.
-    untold.retain(|notice| quota.allows(&notice.pod, rejected_at(&notice.pod)));
     Ok(untold)
 }

@@ -4,8 +4,10 @@ mod announcer;
 mod history;
 mod moments;
 mod quota;
+mod turn;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -18,6 +20,7 @@ use tokio::time::{Instant, sleep_until};
 use self::announcer::{Announcer, News, Notice};
 use self::history::History;
 use self::moments::{Found, Moments};
+use self::turn::Turn;
 use crate::agent::cluster_view::ClusterView;
 use crate::agent::state::Shared;
 use crate::agent::task::{Audience, Context, Task};
@@ -34,8 +37,9 @@ const SETTLING: Duration = Duration::from_millis(100);
 /// How long to wait for the whole reading that precedes a verdict other than "explained".
 const PATIENCE: Duration = Duration::from_secs(5);
 
-#[derive(Default)]
 pub(crate) struct Rejections {
+    /// That of the kubelet's socket, which every agent of the node has.
+    folder: PathBuf,
     announcer: Announcer,
     history: Mutex<History>,
 }
@@ -47,7 +51,7 @@ impl Task for Rejections {
         let (sender, receiver) = mpsc::unbounded_channel();
         tokio::join!(
             self.watch(cluster.clone(), &context.shared, sender),
-            self.announcer.run(&cluster.api, context, receiver)
+            self.announcer.run(&cluster.api, context, Turn::on(&self.folder), receiver)
         );
         Ok(())
     }
@@ -67,6 +71,11 @@ impl Task for Rejections {
 }
 
 impl Rejections {
+    pub(crate) fn beside(socket: &Path) -> Self {
+        let folder = socket.parent().unwrap_or(socket).to_owned();
+        Self { folder, announcer: Announcer::default(), history: Mutex::default() }
+    }
+
     async fn watch(&self, mut cluster: ClusterView, shared: &Shared, news: mpsc::UnboundedSender<News>) {
         let mut state = shared.state.subscribe();
         let (mut cases, mut moments) = (Cases::default(), Moments::default());

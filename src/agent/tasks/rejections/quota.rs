@@ -1,6 +1,7 @@
 //! Keeps a storm of rejections from becoming a storm of Events.
 
 use jiff::{SignedDuration, Timestamp};
+use xxhash_rust::xxh64::xxh64;
 
 use crate::model::cluster::Pod;
 
@@ -12,13 +13,30 @@ const MOST_FOR_AN_OWNER: usize = 10;
 #[derive(Clone, Default)]
 pub(super) struct Quota(Vec<(Timestamp, String)>);
 
+/// What keeps a pod from getting an Event.
+#[derive(Clone, Copy)]
+pub(super) enum Limit {
+    Node,
+    Owner,
+}
+
+impl Limit {
+    /// The same on every agent of this node, for all the pods that the limit holds back in one window.
+    pub(super) fn key(self, host: &str, pod: &Pod, rejected_at: Timestamp) -> String {
+        let owner = if matches!(self, Self::Owner) { pod.owner() } else { String::new() };
+        format!("{}-{:x}", rejected_at.as_second() / WINDOW.as_secs(), xxh64(format!("{host} {owner}").as_bytes(), 0))
+    }
+}
+
 impl Quota {
     /// Pods without a controller have nothing to do with each other, so only the node's limit holds them.
-    pub(super) fn allows(&self, pod: &Pod, at: Timestamp) -> bool {
+    pub(super) fn reached(&self, pod: &Pod, at: Timestamp) -> Option<Limit> {
         let near = self.0.iter().filter(|(then, _)| then.duration_since(at).abs() < WINDOW);
         let owner = pod.controller().map(|_| pod.owner());
-        near.clone().count() < MOST_FOR_THE_NODE
-            && near.filter(|(_, other)| Some(other) == owner.as_ref()).count() < MOST_FOR_AN_OWNER
+        if near.clone().count() >= MOST_FOR_THE_NODE {
+            return Some(Limit::Node);
+        }
+        (near.filter(|(_, other)| Some(other) == owner.as_ref()).count() >= MOST_FOR_AN_OWNER).then_some(Limit::Owner)
     }
 
     pub(super) fn spend(&mut self, pod: &Pod, at: Timestamp) {
@@ -42,7 +60,7 @@ mod tests {
         let mut quota = Quota::default();
         let mut storm = |owner: &str, at| {
             let pod: Pod = parsed(json!({"metadata": {"ownerReferences": [{"name": owner, "controller": true}]}}));
-            (0..60).filter(|_| quota.allows(&pod, at).then(|| quota.spend(&pod, at)).is_some()).count()
+            (0..60).filter(|_| quota.reached(&pod, at).is_none().then(|| quota.spend(&pod, at)).is_some()).count()
         };
         let start = Timestamp::UNIX_EPOCH;
         assert_eq!(["a", "b", "c", "d"].map(|owner| storm(owner, start)), [10, 10, 5, 0]);
