@@ -22,7 +22,7 @@ from lab import (
     wait_until,
 )
 from lab.diagnosis import doctor
-from lab.dra_driver import DRIVER, DraDriver
+from lab.dra_driver import DRIVER, VERSION, DraDriver
 
 MISALIGNED = "numawatch_misaligned_containers"
 NIC_ADDRESS, GPU_ADDRESS = "0000:b1:00.0", "0000:b2:00.0"
@@ -134,6 +134,10 @@ def test_a_dra_device_is_judged_by_its_zone_and_stays_out_of_the_object(
     stays(reads_after_a_scrape, reads_after_a_scrape(), 0.5)
     as_agent = doctor("node", *kubelet.flags, "--kubeconfig", agent.kubeconfig).about("alignment")
     assert "default/far" in as_agent and "monitor" not in as_agent
+
+    half = {"spec": {"pool": {"resourceSliceCount": 2}}}
+    cluster.api.patch(f"/apis/{VERSION}/resourceslices/{kubelet.name}", half)
+    assert "lacks slices" in numawatch("top", kubelet.name, *laptop).stdout
 
 
 def test_the_gauge_goes_by_the_kernel_where_a_plugin_tells_no_zone(start_kubelet, start_agent):
