@@ -1,5 +1,7 @@
 """Seeded random machines, kubelet settings and pods for the differential test of `fit`."""
 
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
@@ -101,9 +103,13 @@ def random_machine(rng: Random, sparse: bool) -> Machine:
     return Machine(zones, threads, devices, distances, l3_ids=rng.sample(range(32), 32))
 
 
-def random_pod(rng: Random, name: str, case: Case, init_finishes: bool) -> Json:
+def random_pod(
+    rng: Random, name: str, case: Case, init_finishes: bool, others: Sequence[Case] = ()
+) -> Json:
+    """Sized for `case`. The kubelets of `others` may get it too."""
     guaranteed = rng.random() < 0.82
-    extras = random_extras(rng, case, guaranteed)
+    extras = [name for name, p in ((NIC, 0.35), (GPU, 0.2), (HUGEPAGES, 0.25)) if rng.random() < p]
+    extras = extras[: min(most_extras(each, guaranteed) for each in (case, *others))]
 
     def some(label: str, share: float, sidecar: bool = False, ends: bool = False) -> Json:
         limits = random_limits(rng, case.machine, extras, share)
@@ -162,14 +168,13 @@ def waits_in_init(pod: Json) -> bool:
     )
 
 
-def random_extras(rng: Random, case: Case, guaranteed: bool) -> list[str]:
-    """The kubelet tries every combination of its resources' masks, so many zones allow few."""
-    extras = [name for name, p in ((NIC, 0.35), (GPU, 0.2), (HUGEPAGES, 0.25)) if rng.random() < p]
-    if case.config["topologyManagerPolicy"] in ("restricted", "best-effort"):
-        managers = ("cpuManagerPolicy", "memoryManagerPolicy")
-        pinned = sum(guaranteed and manager not in case.config for manager in managers)
-        return extras[: max(0, 18 // len(case.machine.zones) - pinned)]
-    return extras
+def most_extras(case: Case, guaranteed: bool) -> int:
+    """The kubelet tries every combination of its resources' masks: four on 8 zones take minutes."""
+    if case.config["topologyManagerPolicy"] not in ("restricted", "best-effort"):
+        return sys.maxsize
+    managers = ("cpuManagerPolicy", "memoryManagerPolicy")
+    pinned = sum(guaranteed and manager not in case.config for manager in managers)
+    return max(0, 18 // len(case.machine.zones) - pinned)
 
 
 def random_limits(
