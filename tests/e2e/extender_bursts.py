@@ -88,7 +88,8 @@ class Run:
         rng = self.rng
         self.tally.counts["pods"] += 1
         name = f"p{self.seed}-{self.tally.counts['pods']}"
-        pod = random_pod(rng, name, rng.choice(self.cases), init_finishes=rng.random() < 0.5)
+        case = rng.choice(self.cases)
+        pod = random_pod(rng, name, case, init_finishes=rng.random() < 0.5, others=self.cases)
         # Some pods are made to be refused by any kubelet, for their OS label or their security.
         pod["metadata"].pop("labels", None)
         pod["spec"].pop("securityContext", None)
@@ -115,6 +116,7 @@ class Run:
         scheduler, extender = self.replicas[0]
         if fault == "apiserver":
             self.cluster.restart()
+            scheduler.wait_until_it_hears(self.cluster.api)
         elif fault == "leader":
             # It hands the Lease over at once. Its extender lives on, with binds that still wait.
             scheduler.process.stop()
@@ -186,8 +188,7 @@ def main() -> int:
     options = parser.parse_args()
     total = Tally()
     with Cluster() as cluster:
-        cluster.install_crd()
-        cluster.install_rbac()
+        cluster.install_manifests()
         for seed in range(options.first_seed, options.first_seed + options.seeds):
             cluster.reset()
             faults: Sequence[str | None] = [None] * 5

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import yaml
 
-from lab.api import NRTS, Json
+from lab.api import NRTS, Api, Json
 from lab.chart import render
 from lab.cluster import AGENT_NAMESPACE, Cluster
 from lab.network import free_port
 from lab.node import overridden
+from lab.pods import container, pod
 from lab.process import Process
 from lab.programs import numawatch_binary, program
 from lab.service import Service
@@ -87,10 +88,6 @@ class Extender(Service):
     def filter(self, pod: Json, *nodes: str) -> Json:
         return self._ask("filter", {"Pod": pod, "Nodes": None, "NodeNames": nodes})
 
-    def prioritize(self, pod: Json, *nodes: str) -> dict[str, int]:
-        _, text = self.post("prioritize", json.dumps({"Pod": pod, "NodeNames": nodes}).encode())
-        return dict.fromkeys(nodes, 0) | {each["Host"]: each["Score"] for each in json.loads(text)}
-
     def bind(self, pod: Json, node: str) -> str:
         """The error, which is empty if the pod was bound."""
         name, namespace, uid = (pod["metadata"][key] for key in ("name", "namespace", "uid"))
@@ -153,6 +150,13 @@ class Scheduler(Service):
         return http.client.HTTPSConnection(
             "127.0.0.1", self.port, timeout=TIMEOUT, context=unverified
         )
+
+    def wait_until_it_hears(self, api: Api) -> None:
+        """After an outage it renews its watch late, and until then counts pods that have gone."""
+        nowhere = {"nodeSelector": {"no": "node"}}
+        path = api.path_of(api.create(scheduled(pod("ping", container("app"), spec=nowhere))))
+        self.process.wait_until(lambda: why_pending(api.get(path)), "it to see a new pod")
+        api.delete(path, grace=0)
 
     def asleep(self) -> int:
         """How many pods it has given up on, until some event wakes them."""
