@@ -30,6 +30,7 @@ from lab import (
     wait_equal,
     wait_until,
 )
+from lab.kubelet import is_judged
 from lab.measure import (
     Bounds,
     Changes,
@@ -41,7 +42,7 @@ from lab.measure import (
     verdict,
 )
 from lab.scheduler import NAME, NO_ELECTION, Extender, Scheduler, scheduled, why_pending
-from lab.verdicts import PODS, is_bound, is_judged, refusal, wait_until_settled, would_admit
+from lab.verdicts import PODS, is_bound, refusal, wait_until_settled, would_admit
 
 STOCK, PLUGIN, OURS = "kube-scheduler", "with the NRT plugin", "with numawatch"
 BURSTS, PODS_A_BURST = 4, 7

@@ -21,8 +21,7 @@ UNALIGNED = "1 numawatch: no NUMA alignment for the pod (TopologyAffinityError)"
 def shared_site(shared_cluster):
     cluster = shared_cluster
     cluster.reset()
-    cluster.install_crd()
-    cluster.install_rbac()
+    cluster.install_manifests()
     cluster.api.delete(LEASE)
     with ExitStack() as stack:
         extender = stack.enter_context(Extender(cluster))

@@ -30,6 +30,11 @@ PORT = 10250
 RESIZING_LOCKED_FROM = 35
 
 
+def is_judged(pod: Json) -> bool:
+    """A newly started kubelet reports a rejection as Pending, with only a start time."""
+    return "containerStatuses" in pod["status"] or pod["status"]["phase"] != "Pending"
+
+
 class Kubelet(Node):
     """Runs from its creation, unless `start` is false, until it is closed.
 
@@ -142,9 +147,8 @@ class Kubelet(Node):
 
     def verdict_on(self, path: str) -> str | None:
         def judged() -> Json | None:
-            status: Json = self.api.get(path)["status"]
-            # A newly started kubelet reports a rejection as Pending, with only a start time.
-            return status if "containerStatuses" in status or status["phase"] != "Pending" else None
+            pod = self.api.get(path)
+            return pod["status"] if is_judged(pod) else None
 
         return self.process.wait_until(judged, f"a verdict on {path}").get("reason")
 

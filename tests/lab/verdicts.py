@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from lab.api import Json
-from lab.kubelet import Kubelet
+from lab.kubelet import Kubelet, is_judged
 from lab.nrt import quantity
 from lab.scheduler import Scheduler
 
@@ -20,10 +20,6 @@ def refusal(pod: Json) -> str | None:
     """The reason for which the kubelet turned the pod away."""
     reason: str | None = pod["status"].get("reason")
     return reason
-
-
-def is_judged(pod: Json) -> bool:
-    return "containerStatuses" in pod["status"] or pod["status"]["phase"] != "Pending"
 
 
 def wait_until_settled(
