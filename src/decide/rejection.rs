@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::decide::admission::{Budget, Cause, Kubelet, Verdict};
 use crate::decide::ledger::Ledger;
-use crate::model::candidate::{Candidate, Traits};
+use crate::model::candidate::Candidate;
 use crate::model::cluster::Pod;
 use crate::model::kubelet::PodName;
 use crate::model::snapshot::Snapshot;
@@ -44,7 +44,7 @@ pub(crate) fn account(moment: &Snapshot, names_holders: bool) -> Account {
         kubelet.forget_names();
     }
     let reason = pod.status.reason.as_str();
-    match kubelet.judge(&candidate(pod), &Budget::default()) {
+    match kubelet.judge(&Candidate::copy_of(pod), &Budget::default()) {
         Verdict::Refused(refusal)
             if refusal.other_reasons.iter().chain([&refusal.reason]).any(|each| each.to_string() == reason) =>
         {
@@ -57,13 +57,6 @@ pub(crate) fn account(moment: &Snapshot, names_holders: bool) -> Account {
     }
 }
 
-/// A mirrored pod has its resources, and no tolerations or selectors.
-fn candidate(pod: &Pod) -> Candidate {
-    let has_resources_field = pod.spec.resources != Default::default();
-    let traits = Traits { stored_class: pod.status.qos_class, has_resources_field, ..Traits::default() };
-    Candidate { spec: pod.spec.clone(), traits, ..Candidate::default() }
-}
-
 /// No model knows that a device plugin's `Allocate` will fail.
 fn is_foreseeable(pod: &Pod) -> bool {
     pod.lacked_resources() && !pod.status.message.contains("rpc error")
@@ -74,7 +67,7 @@ pub(crate) mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::cluster::{MANAGERS_REASONS, Phase};
+    use crate::model::cluster::{MANAGERS_REASONS, Phase, Qos};
     use crate::testing::{base_node, cpus, parsed, pod_object};
 
     pub(crate) fn rejected(name: &str, cpus: u32, reason: &str) -> Arc<Pod> {
@@ -106,6 +99,14 @@ pub(crate) mod tests {
     fn what_rejected_pods_held_for_a_moment_does_not_count() {
         let reading = busy_node().running("db", cpus("2")).running("twin", cpus("3"));
         assert!(matches!(account_of(&reading, &rejected("db", 2, MANAGERS_REASONS[0])), Account::Mispredicted));
+    }
+
+    /// An empty `spec.resources` makes a pod BestEffort, and a slim pod shows that only in its class.
+    #[test]
+    fn the_stored_class_decides_whether_the_pod_was_to_be_pinned() {
+        let mut pod = rejected("db", 3, MANAGERS_REASONS[0]);
+        Arc::make_mut(&mut pod).status.qos_class = Some(Qos::BestEffort);
+        assert!(!matches!(account_of(&busy_node(), &pod), Account::Explained(_)));
     }
 
     #[test]

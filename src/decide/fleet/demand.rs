@@ -45,12 +45,12 @@ impl Demands {
         if !may_be_sensitive(&pod.spec, class) {
             return None;
         }
-        // A resize that the kubelet will never grant stays in the spec.
-        let spec = PodSpec { node_name: String::new(), termination_grace_period_seconds: None, ..pod.granted_spec() };
-        let key = serde_json::to_vec(&(&spec, class)).expect("a spec's maps have text for keys");
+        let mut pod = Candidate::copy_of(pod);
+        pod.spec.termination_grace_period_seconds = None;
+        let key = serde_json::to_vec(&(&pod.spec, class)).expect("a spec's maps have text for keys");
         let demand = self.by_spec.entry(key).or_insert_with(|| {
             self.made += 1;
-            Arc::new(Demand { id: self.made, class, pod: Candidate { spec, ..Candidate::copy_of(pod) } })
+            Arc::new(Demand { id: self.made, class, pod })
         });
         Some(demand.clone())
     }

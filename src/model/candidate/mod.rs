@@ -35,11 +35,11 @@ pub(crate) struct ControlPlane {
 }
 
 impl Candidate {
-    /// Of a slim pod, which has no constraints.
+    /// Of a slim pod, which has no constraints. A resize that the kubelet has not granted is left out.
     pub(crate) fn copy_of(pod: &Pod) -> Self {
         // The API server has settled the class, so it no longer matters whether `spec.resources` is empty or absent.
         let traits = Traits { stored_class: Some(pod.qos()), has_resources_field: true, ..Traits::default() };
-        Self { spec: PodSpec { node_name: String::new(), ..pod.spec.clone() }, traits, ..Self::default() }
+        Self { spec: PodSpec { node_name: String::new(), ..pod.granted_spec() }, traits, ..Self::default() }
     }
 
     /// The kubelet evicts other pods rather than refuse a critical one for lack of room.
