@@ -47,6 +47,7 @@ spec:
             # Even here, pods' Secrets are covered. Every kubelet has this folder.
             - {name: empty, mountPath: /var/lib/kubelet/pods, readOnly: true}
             - {name: handed-over, mountPath: /run/numawatch/kubelet}
+            - {name: handed-over-devices, mountPath: /run/numawatch/kubelet/device-plugins}
       containers:
         - name: agent
           image: localhost/numawatch:0.1.0
@@ -80,6 +81,7 @@ spec:
             # It holds only the socket, which each new kubelet replaces.
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
             - {name: handed-over, mountPath: /run/numawatch/kubelet, readOnly: true}
+            - {name: handed-over-devices, mountPath: /run/numawatch/kubelet/device-plugins, readOnly: true}
       volumes:
         - name: account
           projected:
@@ -93,7 +95,10 @@ spec:
           hostPath: {path: /var/lib/kubelet, type: Directory}
         - name: pod-resources
           hostPath: {path: /var/lib/kubelet/pod-resources, type: Directory}
+        # Copies cost far less CPU in memory, but the device checkpoint can have 100 MB.
         - name: handed-over
+          emptyDir: {medium: Memory}
+        - name: handed-over-devices
           emptyDir: {}
         - name: empty
           emptyDir: {}

@@ -106,7 +106,8 @@ def test_both_containers_are_confined():
     assert agent["securityContext"]["readOnlyRootFilesystem"]
     assert agent["securityContext"]["capabilities"] == {"drop": ["ALL"]}
     assert all(mount["readOnly"] for mount in agent["volumeMounts"])
-    assert [m["name"] for m in handover["volumeMounts"] if not m.get("readOnly")] == ["handed-over"]
+    writable = [mount["name"] for mount in handover["volumeMounts"] if not mount.get("readOnly")]
+    assert writable == ["handed-over", "handed-over-devices"]
 
 
 def test_only_the_container_with_no_token_sees_the_kubelets_folder_and_nothing_is_created():

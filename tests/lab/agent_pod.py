@@ -1,6 +1,7 @@
 """The agent with its handover, as two plain processes that a benchmark can restart and measure."""
 
 import shutil
+import tempfile
 import time
 from pathlib import Path
 
@@ -19,6 +20,9 @@ class WithSidecar(Process):
         self._copy = copy
 
     def start(self) -> None:
+        self._copy.mkdir()
+        devices = Path(tempfile.mkdtemp(dir=self.log_file.parent))
+        (self._copy / "device-plugins").symlink_to(devices)
         self.sidecar.start()
         while not (self._copy / "pod-resources").is_symlink():
             assert self.sidecar.running, self.sidecar.tail()
@@ -35,7 +39,8 @@ class AgentPod(Agent):
     """`binary` stands in for the product's own path."""
 
     def __init__(self, node: Node, binary: Path | None = None) -> None:
-        copy = node.root / "handed-over"
+        # As in the chart, the copy is in memory but for the device checkpoint.
+        copy = Path("/dev/shm") / node.root.name
         super().__init__(node, "--kubelet-dir", copy, start=False)
         program = self.process.command[0] = binary or numawatch_binary()
         command: list[str | Path] = [program, "handover", "--kubelet-dir", node.dir, "--to", copy]

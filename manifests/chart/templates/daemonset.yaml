@@ -78,6 +78,7 @@ spec:
             - {name: certificate, mountPath: /host/kubelet.crt, readOnly: true}
             {{- end }}
             - {name: handed-over, mountPath: {{ $copy }}}
+            - {name: handed-over-devices, mountPath: {{ $copy }}/device-plugins}
       containers:
         - name: agent
           {{- include "numawatch.image" . | nindent 10 }}
@@ -118,6 +119,7 @@ spec:
             - {name: cgroup, mountPath: /host/sys/fs/cgroup, readOnly: true, recursiveReadOnly: IfPossible}
             - {name: pod-resources, mountPath: {{ print $root "/pod-resources" | quote }}, readOnly: true}
             - {name: handed-over, mountPath: {{ $copy }}, readOnly: true}
+            - {name: handed-over-devices, mountPath: {{ $copy }}/device-plugins, readOnly: true}
             {{- if $config }}
             - {name: config, mountPath: /etc/numawatch, readOnly: true}
             {{- end }}
@@ -137,7 +139,10 @@ spec:
           hostPath: {path: {{ quote $root }}, type: Directory}
         - name: pod-resources
           hostPath: {path: {{ print $root "/pod-resources" | quote }}, type: Directory}
+        # Copies cost far less CPU in memory, but the device checkpoint can have 100 MB.
         - name: handed-over
+          emptyDir: {medium: Memory}
+        - name: handed-over-devices
           emptyDir: {}
         - name: empty
           emptyDir: {}
