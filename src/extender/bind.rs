@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use super::state::{Blind, Shared, State};
 use super::wire::Binding;
-use crate::decide::fleet::{Clearance, Holdup};
+use crate::decide::fleet::{Clearance, Holdup, may_be_sensitive};
 use crate::model::cluster::Pod;
 use crate::model::kubelet::PodName;
 use crate::sources::cluster::{ApiError, Backoff, paths};
@@ -63,7 +63,10 @@ pub(super) async fn bind(shared: &Arc<Shared>, binding: Binding) -> Result<(), N
 }
 
 async fn clear_and_send(shared: &Arc<Shared>, binding: &Binding) -> Result<Clearance, NotBound> {
-    let clearance = wait_for_turn(shared, binding).await?;
+    let clearance = match shared.with(|state| state.pods) {
+        Err(_) if is_untouched(shared, binding).await? => Clearance::Unjudged,
+        _ => wait_for_turn(shared, binding).await?,
+    };
     // A task of its own, since a Binding that was sent must be settled even if the scheduler hangs up.
     let (mut report, reported) = tokio::sync::oneshot::channel();
     let (shared, binding) = (shared.clone(), binding.clone());
@@ -84,6 +87,12 @@ async fn clear_and_send(shared: &Arc<Shared>, binding: &Binding) -> Result<Clear
     });
     reported.await.expect("the task reports before it ends")?;
     Ok(clearance)
+}
+
+/// Asks the API server, for when our watch cannot tell.
+async fn is_untouched(shared: &Shared, binding: &Binding) -> Result<bool, ApiError> {
+    let pod = shared.api.find::<Pod>(&paths::pod(&binding.pod())).await?;
+    Ok(pod.is_some_and(|pod| pod.metadata.uid == binding.pod_uid && !may_be_sensitive(&pod.spec, pod.qos())))
 }
 
 async fn wait_for_turn(shared: &Shared, binding: &Binding) -> Result<Clearance, NotBound> {

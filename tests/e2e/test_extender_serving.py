@@ -7,8 +7,10 @@ import ssl
 import pytest
 
 from lab import NRTS, guaranteed, numawatch, pod, wait_equal, wait_until
+from lab.access import user_with
 from lab.pki import Authority
 from lab.scheduler import Extender
+from lab.verdicts import PODS, is_bound
 
 PINNED = guaranteed("pinned", cpu=2)
 PINNED["spec"]["containers"][0]["resources"]["requests"] = {"cpu": 2, "memory": "1Gi"}
@@ -61,6 +63,19 @@ def test_without_the_api_server_it_judges_nothing_and_passes_plain_pods(cluster,
     assert "numawatch_extender_assumed_pods" not in extender.metrics()
     cluster.start()
     extender.wait_until_ready()
+
+
+def test_without_its_watch_it_binds_only_plain_pods(cluster, cleanup):
+    no_watch = cleanup.enter_context(
+        user_with(cluster, ["get", "create"], ["pods", "pods/binding"])
+    )
+    extender = cleanup.enter_context(Extender(cluster, f"--kubeconfig={no_watch}"))
+    extender.wait_for_log("cannot follow the pods")
+
+    assert extender.bind(cluster.api.create(pod("plain")), "any") == ""
+    assert extender.bind(cluster.api.create(PINNED), "any") != ""
+    bound = [each["metadata"]["name"] for each in cluster.api.items(PODS) if is_bound(each)]
+    assert bound == ["plain"]
 
 
 def test_a_bad_request_gets_its_cause_and_ends_nothing(start_extender):
