@@ -88,3 +88,29 @@ async fn persist<T, F: Future<Output = Result<T, ApiError>>>(what: &str, request
         tokio::time::sleep(backoff.next() + error.retry_after().unwrap_or_default()).await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    /// How many requests are made of a server that answers ten with this status.
+    async fn requests_against(status: StatusCode) -> u32 {
+        let made = Cell::new(0);
+        let request = || async {
+            made.set(made.get() + 1);
+            let refusal = ApiError::Refused { status, message: String::new(), retry_after: None };
+            if made.get() > 10 { Ok(()) } else { Err(refusal) }
+        };
+        persist("try", request).await;
+        made.get()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_failing_or_busy_server_is_outlasted_and_a_refusing_one_is_not() {
+        assert_eq!(requests_against(StatusCode::INTERNAL_SERVER_ERROR).await, 11);
+        assert_eq!(requests_against(StatusCode::TOO_MANY_REQUESTS).await, 11);
+        assert_eq!(requests_against(StatusCode::FORBIDDEN).await, 3);
+    }
+}
