@@ -172,7 +172,7 @@ impl Publisher {
             Verdict::Yield { until, to_agent: true } => Outcome::Yielded(until),
             Verdict::Yield { until, to_agent: false } => return Err(PublishError::Contested(until)),
             Verdict::Write => match self.store.write(&desired, wake).await {
-                Ok(()) => Outcome::Written { is_repair: self.conflicts.wrote(&desired, Instant::now()) },
+                Ok(()) => Outcome::Written { is_repair: self.conflicts.wrote(desired, Instant::now()) },
                 Err(error) if error.is_conflict() => return Ok(Outcome::Conflict),
                 Err(error) => return Err(self.fail(error)),
             },

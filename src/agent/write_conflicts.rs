@@ -64,13 +64,13 @@ impl WriteConflicts {
     }
 
     /// Returns whether the write undid someone else's.
-    pub(super) fn wrote(&mut self, desired: &Desired, now: Instant) -> bool {
+    pub(super) fn wrote(&mut self, desired: Desired, now: Instant) -> bool {
         let was_repair = self.overwritten_at.take().is_some();
         if was_repair {
             self.repairs = self.repairs.saturating_add(1);
             self.last_repair = Some(now);
         }
-        self.settled = Some(desired.clone());
+        self.settled = Some(desired);
         was_repair
     }
 }
@@ -84,7 +84,7 @@ mod tests {
     fn settled_on(ours: &Desired, now: Instant) -> WriteConflicts {
         let mut conflicts = WriteConflicts::default();
         assert_eq!(conflicts.judge(ours, None, now), Verdict::Write);
-        conflicts.wrote(ours, now);
+        conflicts.wrote(ours.clone(), now);
         assert_eq!(conflicts.judge(ours, Some(ours.object()), now), Verdict::Unchanged);
         conflicts
     }
@@ -96,7 +96,7 @@ mod tests {
             ["1", "2-3", "4"].map(|held| desired(&base_node().running("a", cpus(held)), None, false));
         let mut conflicts = settled_on(&ours, now);
         assert_eq!(conflicts.judge(&ours, Some(theirs.object()), now), Verdict::Write);
-        assert!(conflicts.wrote(&ours, now));
+        assert!(conflicts.wrote(ours.clone(), now));
 
         assert_eq!(
             conflicts.judge(&ours, Some(theirs.object()), now),
@@ -114,7 +114,7 @@ mod tests {
         let mut conflicts = settled_on(&ours, now);
         for _ in 0..TO_EDITS.free_repairs {
             assert_eq!(conflicts.judge(&ours, Some(&edited), now), Verdict::Write);
-            conflicts.wrote(&ours, now);
+            conflicts.wrote(ours.clone(), now);
         }
         assert_eq!(
             conflicts.judge(&ours, Some(&edited), now),
@@ -131,7 +131,7 @@ mod tests {
         let mut conflicts = settled_on(&ours, start);
         for now in (1..50).map(|edit| start + edit * Duration::from_secs(6)) {
             assert_eq!(conflicts.judge(&ours, Some(&edited), now), Verdict::Write);
-            conflicts.wrote(&ours, now);
+            conflicts.wrote(ours.clone(), now);
         }
     }
 }

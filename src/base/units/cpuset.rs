@@ -5,6 +5,7 @@ use std::ops::{BitAnd, BitOr, Sub};
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use smallvec::SmallVec;
 
 /// Eight times the most that Linux supports. It keeps `0-4000000000` from eating all memory.
 const MAX_CPU: u32 = 65_535;
@@ -12,8 +13,8 @@ const MAX_CPU: u32 = 65_535;
 /// A set of logical CPU numbers. It parses from, prints as and serializes to a list like `0-3,8`.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CpuSet(
-    /// Ascending, with no repeats.
-    Vec<u32>,
+    /// Ascending, with no repeats. Most sets are one core, and need no allocation.
+    SmallVec<[u32; 2]>,
 );
 
 /// Text that is not a CPU list.
@@ -102,7 +103,7 @@ impl FromStr for CpuSet {
         // Some kernels end their lists with a NUL byte.
         let list = list.trim_matches(|c: char| c.is_whitespace() || c == '\0');
         let number = |text: &str| text.trim().parse::<u32>().ok().filter(|&cpu| cpu <= MAX_CPU);
-        let mut ranges = Vec::new();
+        let mut ranges = SmallVec::<[_; 2]>::new();
         for part in list.split_terminator(',') {
             let (first, last) = part.split_once('-').unwrap_or((part, part));
             match (number(first), number(last)) {
@@ -112,7 +113,7 @@ impl FromStr for CpuSet {
         }
         // Each CPU is visited once, however often the list repeats a range.
         ranges.sort_unstable();
-        let mut cpus = Vec::<u32>::new();
+        let mut cpus = SmallVec::<[u32; 2]>::new();
         for (first, last) in ranges {
             let unseen = cpus.last().map_or(0, |highest| highest + 1);
             cpus.extend(first.max(unseen)..=last);

@@ -241,7 +241,7 @@ impl Api {
     }
 
     async fn send(&self, path: &str, request: Builder, body: Option<&Value>) -> Result<Response<Body>, ApiError> {
-        let body = body.map_or_else(Bytes::new, |body| body.to_string().into());
+        let body = body.map_or_else(Bytes::new, |body| serde_json::to_vec(body).expect("a value serializes").into());
         let request = request.uri(path).body(body).map_err(|error| ApiError::malformed(path, error))?;
         let mut reply = self.send_once(request.clone()).await?;
         // The server has not acted on such a request, so any can be repeated.
