@@ -54,7 +54,7 @@ impl Machine {
     /// cadvisor's `addCacheInfo` gives a core no cache that is as large as its zone. It then goes by its socket's ID:
     /// `getUncoreCacheID` in `pkg/kubelet/cm/cpumanager/topology/topology.go`, 1.32 to 1.36.
     pub(crate) fn uncore_caches(&self) -> Option<Vec<CpuSet>> {
-        let mut caches = BTreeMap::<u32, Vec<u32>>::new();
+        let mut caches = BTreeMap::<u32, CpuSet>::new();
         for zone in self.nodes.values() {
             let cores: Vec<_> = self.cores.iter().filter(|core| core.is_subset(&zone.cpus)).collect();
             for core in &cores {
@@ -66,7 +66,7 @@ impl Machine {
                 caches.entry(*id).or_default().extend(core.iter());
             }
         }
-        Some(caches.into_values().map(CpuSet::from_iter).collect())
+        Some(caches.into_values().collect())
     }
 
     /// Leaves out IDs that the machine lacks, and zones past those that the kubelet can align.

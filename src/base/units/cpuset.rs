@@ -1,5 +1,6 @@
 //! Sets of logical CPUs, and the kernel's `0-3,8` notation for them.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::ops::{BitAnd, BitOr, Sub};
 use std::str::FromStr;
@@ -11,11 +12,24 @@ use smallvec::SmallVec;
 const MAX_CPU: u32 = 65_535;
 
 /// A set of logical CPU numbers. It parses from, prints as and serializes to a list like `0-3,8`.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct CpuSet(
-    /// Ascending, with no repeats. Most sets are one core, and need no allocation.
-    SmallVec<[u32; 2]>,
+    /// Ascending, and none is empty. The two threads of a core need no allocation.
+    SmallVec<[Word; 2]>,
 );
+
+/// The 64 CPUs from `base` on.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Word {
+    base: u32,
+    bits: u64,
+}
+
+impl Word {
+    fn of(cpu: u32) -> Self {
+        Self { base: cpu - cpu % u64::BITS, bits: 1 << (cpu % u64::BITS) }
+    }
+}
 
 /// Text that is not a CPU list.
 #[derive(Debug, thiserror::Error)]
@@ -25,7 +39,7 @@ pub struct CpuListError(String);
 impl CpuSet {
     /// How many CPUs the set has.
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.0.iter().map(|word| word.bits.count_ones() as usize).sum()
     }
 
     /// Whether the set has no CPU.
@@ -35,24 +49,64 @@ impl CpuSet {
 
     /// Whether the set has this CPU.
     pub fn contains(&self, cpu: u32) -> bool {
-        self.0.binary_search(&cpu).is_ok()
+        self.share_of(Word::of(cpu)) != 0
     }
 
     /// The CPUs in ascending order.
     pub fn iter(&self) -> impl Iterator<Item = u32> + '_ {
-        self.0.iter().copied()
+        self.0.iter().flat_map(|word| {
+            let without_lowest = |bits: &u64| Some(bits & (bits - 1)).filter(|rest| *rest != 0);
+            std::iter::successors(Some(word.bits), without_lowest).map(|bits| word.base + bits.trailing_zeros())
+        })
     }
 
     pub(crate) fn first(&self) -> Option<u32> {
-        self.0.first().copied()
+        self.iter().next()
     }
 
     pub(crate) fn is_subset(&self, other: &Self) -> bool {
-        self.iter().all(|cpu| other.contains(cpu))
+        self.0.iter().all(|word| other.share_of(*word) == word.bits)
     }
 
     pub(crate) fn is_disjoint(&self, other: &Self) -> bool {
-        !self.iter().any(|cpu| other.contains(cpu))
+        self.count_in(other) == 0
+    }
+
+    /// How many of its CPUs the other set has too.
+    pub(crate) fn count_in(&self, other: &Self) -> usize {
+        self.0.iter().map(|word| other.share_of(*word).count_ones() as usize).sum()
+    }
+
+    fn place_of(&self, word: Word) -> Result<usize, usize> {
+        self.0.binary_search_by_key(&word.base, |own| own.base)
+    }
+
+    fn share_of(&self, word: Word) -> u64 {
+        self.place_of(word).map_or(0, |place| self.0[place].bits & word.bits)
+    }
+
+    fn add(&mut self, word: Word) {
+        match self.place_of(word) {
+            Ok(place) => self.0[place].bits |= word.bits,
+            Err(place) => self.0.insert(place, word),
+        }
+    }
+
+    fn keeping(&self, bits: impl Fn(Word) -> u64) -> Self {
+        Self(self.0.iter().map(|word| Word { bits: bits(*word), ..*word }).filter(|word| word.bits != 0).collect())
+    }
+}
+
+/// As lists of CPUs, so disjoint sets go by their lowest.
+impl Ord for CpuSet {
+    fn cmp(&self, other: &Self) -> Ordering {
+        if self == other { Ordering::Equal } else { self.iter().cmp(other.iter()) }
+    }
+}
+
+impl PartialOrd for CpuSet {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 
@@ -66,33 +120,30 @@ impl FromIterator<u32> for CpuSet {
 
 impl Extend<u32> for CpuSet {
     fn extend<I: IntoIterator<Item = u32>>(&mut self, cpus: I) {
-        let last_known = self.0.len().saturating_sub(1);
-        self.0.extend(cpus);
-        if !self.0[last_known..].is_sorted_by(|a, b| a < b) {
-            self.0.sort();
-            self.0.dedup();
-        }
+        cpus.into_iter().for_each(|cpu| self.add(Word::of(cpu)));
     }
 }
 
 impl BitAnd for &CpuSet {
     type Output = CpuSet;
     fn bitand(self, other: Self) -> CpuSet {
-        self.iter().filter(|cpu| other.contains(*cpu)).collect()
+        self.keeping(|word| other.share_of(word))
     }
 }
 
 impl BitOr for &CpuSet {
     type Output = CpuSet;
     fn bitor(self, other: Self) -> CpuSet {
-        self.iter().chain(other.iter()).collect()
+        let mut both = self.clone();
+        other.0.iter().for_each(|word| both.add(*word));
+        both
     }
 }
 
 impl Sub for &CpuSet {
     type Output = CpuSet;
     fn sub(self, other: Self) -> CpuSet {
-        self.iter().filter(|cpu| !other.contains(*cpu)).collect()
+        self.keeping(|word| word.bits & !other.share_of(word))
     }
 }
 
@@ -113,12 +164,12 @@ impl FromStr for CpuSet {
         }
         // Each CPU is visited once, however often the list repeats a range.
         ranges.sort_unstable();
-        let mut cpus = SmallVec::<[u32; 2]>::new();
+        let (mut cpus, mut unseen) = (Self::default(), 0);
         for (first, last) in ranges {
-            let unseen = cpus.last().map_or(0, |highest| highest + 1);
             cpus.extend(first.max(unseen)..=last);
+            unseen = unseen.max(last + 1);
         }
-        Ok(Self(cpus))
+        Ok(cpus)
     }
 }
 
@@ -182,16 +233,21 @@ mod tests {
         }
     }
 
+    /// Few enough to meet, on both sides of the words' bounds.
+    fn cpu() -> impl Strategy<Value = u32> {
+        prop::sample::select(&[0, 1, 2, 62, 63, 64, 65, 127, 128, 300, u32::MAX][..])
+    }
+
     proptest! {
         #![proptest_config(seeded())]
         #[test]
-        fn a_printed_set_reads_back(cpus in prop::collection::vec(0u32..64, 0..40)) {
+        fn a_printed_set_reads_back(cpus in prop::collection::vec(0u32..200, 0..120)) {
             let set: CpuSet = cpus.into_iter().collect();
             prop_assert_eq!(set.to_string().parse::<CpuSet>().unwrap(), set);
         }
 
         #[test]
-        fn sets_behave_as_the_standard_ones(lists in prop::array::uniform2(prop::collection::vec(0u32..12, 0..8))) {
+        fn sets_behave_as_the_standard_ones(lists in prop::array::uniform2(prop::collection::vec(cpu(), 0..8))) {
             let [a, b] = lists.clone().map(CpuSet::from_iter);
             let [plain_a, plain_b] = lists.clone().map(BTreeSet::from_iter);
             let mut extended = a.clone();
@@ -201,6 +257,8 @@ mod tests {
             prop_assert_eq!(ours, plain.map(Vec::from_iter));
             prop_assert_eq!(a.is_subset(&b), plain_a.is_subset(&plain_b));
             prop_assert_eq!(a.is_disjoint(&b), plain_a.is_disjoint(&plain_b));
+            prop_assert_eq!((a.len(), a.count_in(&b)), (plain_a.len(), plain_a.intersection(&plain_b).count()));
+            prop_assert_eq!((a.cmp(&b), a.contains(64)), (plain_a.cmp(&plain_b), plain_a.contains(&64)));
         }
     }
 }

@@ -91,7 +91,7 @@ impl Kubelet {
         let held = self.holdings(uid);
         move |Need { resource, zone, .. }| match (held, Manager::of(resource)) {
             (None, _) => 0,
-            (Some(held), Manager::Cpu) => (&held.cpus & &self.setup.state.zones[*zone].cpus).len() as u64,
+            (Some(held), Manager::Cpu) => held.cpus.count_in(&self.setup.state.zones[*zone].cpus) as u64,
             (Some(held), Manager::Memory) => {
                 let blocks = held.memory.iter().filter(|block| block.resource == *resource && block.zones.has(*zone));
                 blocks.fold(0, |sum, block| block.bytes.saturating_add(sum))

@@ -157,7 +157,7 @@ impl Kubelet {
     pub(crate) fn supply(&self, resource: &str) -> impl Iterator<Item = (NodeId, u64, u64)> {
         let state = &self.setup.state;
         let allocatable = move |zone: usize| match Manager::of(resource) {
-            Manager::Cpu => Some((&state.zones[zone].cpus & &state.cpu.as_ref()?.allocatable).len() as u64),
+            Manager::Cpu => Some(state.zones[zone].cpus.count_in(&state.cpu.as_ref()?.allocatable) as u64),
             Manager::Memory => Some(self.stock().memory.as_ref()?.tallies.allocatable(resource, zone)),
             Manager::Devices => {
                 let here = state
@@ -178,7 +178,7 @@ impl Kubelet {
     /// What a container could get of a resource in one zone.
     pub(super) fn free(&self, stock: &Stock, resource: &str, zone: usize) -> u64 {
         match (&self.setup.cpus, &stock.memory, stock.devices.get(resource)) {
-            (Some(layout), _, _) if resource == CPU => (&layout.zones[zone] & &stock.cpus.pool()).len() as u64,
+            (Some(layout), _, _) if resource == CPU => layout.zones[zone].count_in(&stock.cpus.pool()) as u64,
             (_, Some(memory), _) if is_memory(resource) => memory.available(resource, Mask::only(zone)),
             (_, _, devices) => devices.map_or(0, |devices| devices.need(0).supply(Mask::only(zone))),
         }

@@ -119,7 +119,7 @@ impl WithCpus for CountedPod {
     }
 }
 
-/// Stops at more CPUs than a machine can have, since each `0-65535` of a damaged list would take 256Ki of memory.
+/// Stops at more CPUs than a machine can have, since each `0-65535` of a damaged list would take 16Ki of memory.
 pub(super) fn of_one_machine<'de, D, T, List>(deserializer: D) -> Result<List, D::Error>
 where
     D: Deserializer<'de>,

@@ -2,7 +2,7 @@
 //!
 //! Follows `takeByTopologyNUMADistributed` in `pkg/kubelet/cm/cpumanager/cpu_assignment.go`, 1.32 to 1.36.
 
-use super::{CpuLayout, common};
+use super::CpuLayout;
 use crate::base::units::CpuSet;
 use crate::decide::admission::{Budget, Unknown};
 
@@ -32,7 +32,7 @@ impl CpuLayout {
             return Ok(Some(self.pack(pool, count)));
         }
         let zones = self.zones_in_order(pool);
-        let dealer = Dealer { free: zones.iter().map(|zone| common(zone, pool)).collect(), count, group, budget };
+        let dealer = Dealer { free: zones.iter().map(|zone| zone.count_in(pool)).collect(), count, group, budget };
         let groups_per_zone = self.len().div_ceil(group).div_ceil(self.zones_with_cpus().len().max(1)).max(1);
         for width in (count / group).div_ceil(groups_per_zone)..=(count / group).min(zones.len()) {
             if let Some((sharers, extras)) = dealer.most_even(width)? {

@@ -88,7 +88,7 @@ impl CpuLayout {
     /// `generateCPUTopologyHints`
     pub fn hints(&self, stock: &CpuStock, count: u64, search: Search) -> Result<Hints, OverBudget> {
         let (open, pool) = (self.zones_with_cpus(), stock.pool());
-        let mut needs = vec![Need::per_zone(self.zones.iter().map(|zone| common(zone, &pool) as u64), count)];
+        let mut needs = vec![Need::per_zone(self.zones.iter().map(|zone| zone.count_in(&pool) as u64), count)];
         needs.extend(self.zones_of(&stock.reusable).iter().map(|zone| Need::to_touch(Mask::only(zone))));
         let total = Need::per_zone(self.zones.iter().map(|zone| zone.len() as u64), count);
         let width = Hints::width_for(&[total], open, search)?;
@@ -127,7 +127,7 @@ impl CpuLayout {
 
     /// Whether the mask is one zone, and `pick` is sure to take all from it.
     pub fn keeps_to_one_zone(&self, stock: &CpuStock, count: u64, mask: Mask) -> bool {
-        let in_pool = |zone: usize| common(&self.zones[zone], &stock.free) + common(&self.zones[zone], &stock.reusable);
+        let in_pool = |zone: usize| self.zones[zone].count_in(&stock.free) + self.zones[zone].count_in(&stock.reusable);
         !self.aligns_by_socket && mask.len() == 1 && mask.iter().all(|zone| in_pool(zone) as u64 >= count)
     }
 
@@ -165,8 +165,4 @@ impl CpuLayout {
             _ => Ok(Some(self.pack(pool, count))),
         }
     }
-}
-
-fn common(unit: &CpuSet, pool: &CpuSet) -> usize {
-    unit.iter().filter(|cpu| pool.contains(*cpu)).count()
 }

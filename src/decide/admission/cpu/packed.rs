@@ -2,7 +2,7 @@
 //!
 //! Follows `takeByTopologyNUMAPacked` in `pkg/kubelet/cm/cpumanager/cpu_assignment.go`, 1.32 to 1.36.
 
-use super::{CpuLayout, Picker, common};
+use super::{CpuLayout, Picker};
 use crate::base::units::CpuSet;
 
 #[derive(Clone, Copy)]
@@ -91,7 +91,7 @@ impl Picking {
     fn take_whole(&mut self, levels: &[Level]) {
         let Some(last) = levels.last().filter(|_| self.missing > 0) else { return };
         for unit in fullest_first(levels, &self.pool) {
-            if unit.len() <= self.missing && common(unit, &self.pool) == last.whole.unwrap_or(unit.len()) {
+            if unit.len() <= self.missing && unit.count_in(&self.pool) == last.whole.unwrap_or(unit.len()) {
                 self.take(unit);
             }
         }
@@ -109,12 +109,12 @@ impl Picking {
 fn fullest_first<'a>(levels: &[Level<'a>], pool: &CpuSet) -> Vec<&'a CpuSet> {
     let mut ordered: Option<Vec<&CpuSet>> = None;
     for level in levels {
-        let mut units: Vec<_> = level.units.iter().filter(|unit| common(unit, pool) > 0).collect();
+        let mut units: Vec<_> = level.units.iter().filter(|unit| unit.count_in(pool) > 0).collect();
         let position = |unit: &CpuSet| {
-            let is_parent = |parent: &&CpuSet| unit.iter().any(|cpu| pool.contains(cpu) && parent.contains(cpu));
-            ordered.as_ref().map(|parents| parents.iter().position(is_parent))
+            let in_pool = unit & pool;
+            ordered.as_ref().map(|parents| parents.iter().position(|parent| !parent.is_disjoint(&in_pool)))
         };
-        units.sort_by_cached_key(|unit| (position(unit), common(unit, pool)));
+        units.sort_by_cached_key(|unit| (position(unit), unit.count_in(pool)));
         ordered = Some(units);
     }
     ordered.unwrap_or_default()

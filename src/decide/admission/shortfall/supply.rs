@@ -72,7 +72,7 @@ impl Shortfall<'_> {
     /// All that touches these zones.
     fn held_by(&self, tenant: &Tenant, resource: &str, zones: Mask) -> u64 {
         let layouts = zones.iter().map(|zone| &self.kubelet.setup.state.zones[zone]).filter(|_| resource == CPU);
-        let cpus = layouts.map(|zone| (&tenant.held.cpus & &zone.cpus).len() as u64);
+        let cpus = layouts.map(|zone| tenant.held.cpus.count_in(&zone.cpus) as u64);
         let lent =
             self.failure.stock.memory.iter().flat_map(|memory| &memory.lent).filter(|(uid, _)| *uid == tenant.held.uid);
         let blocks = tenant.held.memory.iter().chain(lent.map(|(_, block)| block));
