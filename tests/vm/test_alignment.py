@@ -3,7 +3,7 @@
 import json
 import re
 
-from lab import MIB, pod_path, wait_until
+from lab import MIB, NRTS, pod_path, wait_until
 from lab.vm import PATIENCE, scripted_pod
 from lab.waiting import TIMEOUT
 
@@ -39,6 +39,8 @@ def once_it_has_pages(vm, name, zone):
 
 
 def test_one_pod_is_right_and_one_has_its_cpuset_pages_and_interrupts_wrong(vm):
+    # No agent runs here, and `doctor` would name every pod that an earlier one's object lacks.
+    vm.api.delete(NRTS)
     vm.run(
         scripted_pod("right", HOLDING, {"cpu": 2, "memory": "200Mi"}),
         scripted_pod("wrong", HOLDING, {"cpu": 3, "memory": "200Mi"}),
