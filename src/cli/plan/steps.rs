@@ -31,9 +31,12 @@ pub(super) fn render(steps: &[Step], apply: &str) -> String {
 fn lines(step: &Step, apply: &str) -> Vec<String> {
     let words = |names: &[String]| text::join(names.iter().map(|name| quoted(name)), " ");
     let line = match step {
-        Step::Add { nodes, closed } => {
+        Step::Add { nodes, closed, shut_out } => {
+            let tolerate = shut_out.iter().map(|owner| format!("Have {owner} tolerate the taint {HOLD}"));
             let taint = if *closed { format!(", joining with the taint {HOLD}:NoSchedule") } else { String::new() };
-            format!("Add {}{taint}, and wait until numawatch's agent runs there", text::some_of(nodes))
+            let add =
+                format!("Add {}{taint}, and wait until the DaemonSets' pods are ready there", text::some_of(nodes));
+            return tolerate.chain([add]).collect();
         }
         Step::Cordon { nodes } => format!("kubectl cordon {}", words(nodes)),
         Step::Close { nodes } => format!("kubectl taint node {} {HOLD}:NoSchedule", words(nodes)),

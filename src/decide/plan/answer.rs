@@ -90,6 +90,8 @@ pub(crate) enum Step {
         nodes: Vec<String>,
         /// They must join with the taint, or pods that are Pending would take them.
         closed: bool,
+        /// The DaemonSets that must first be given a toleration of it.
+        shut_out: Vec<Owner>,
     },
     Cordon {
         nodes: Vec<String>,

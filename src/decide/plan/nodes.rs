@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::answer::{Plan, Step};
+use super::HOLD;
+use super::answer::{Owner, Plan, Step};
 use super::effort::{Doubt, Effort};
 use super::ground::{Ground, NoSuchNode, PodId, ShapeId, Site, SiteId};
 use super::packing::{Packed, Packer};
@@ -52,6 +53,7 @@ pub(crate) enum NoPattern {
 }
 
 pub(crate) fn nodes(mut ground: Ground, like: Like, effort: &Effort) -> Result<Purchase, NoPattern> {
+    let mut shut_out = daemon_sets_that_the_taint_bars(&ground, &like)?;
     let (like, node, kubelet) = pattern(&ground, like)?;
     let fresh = |number| fresh_site(number, node.as_deref(), &kubelet);
     let (present, new) = (ground.sites.len(), fresh(1).kubelet);
@@ -73,7 +75,9 @@ pub(crate) fn nodes(mut ground: Ground, like: Like, effort: &Effort) -> Result<P
     };
     ground.keep_first(present + count);
     let added = BTreeSet::from_iter(present..present + count);
-    let steps = Vec::from_iter((count > 0).then(|| Step::Add { nodes: ground.names(&added), closed: is_coveted }));
+    shut_out.retain(|_| is_coveted);
+    let add = Step::Add { nodes: ground.names(&added), closed: is_coveted, shut_out };
+    let steps = Vec::from_iter((count > 0).then_some(add));
     let start = Start { steps, closed: if is_coveted { added } else { BTreeSet::new() }, drained: &[] };
     let acts = landings(&ground, events, &rivals);
     let steered = steering::steer(&ground, start, acts, &|site| ground.sites[site].is_selected, effort);
@@ -186,6 +190,25 @@ fn pattern(ground: &Ground, like: Like) -> Result<(String, Option<Arc<Node>>, Ku
         kubelet.start(daemon.kubelet_uid());
     }
     Ok((name, node, kubelet))
+}
+
+/// A snapshot shows no tolerations, so all of its DaemonSets count.
+fn daemon_sets_that_the_taint_bars(ground: &Ground, like: &Like) -> Result<Vec<Owner>, NoSuchNode> {
+    let owners: BTreeSet<Owner> = match like {
+        Like::Node(name) => {
+            let pods = ground.sites[ground.site_named(name)?].pods.iter();
+            let barred = pods.filter(|pod| !ground.shape_of(**pod).tolerates(HOLD));
+            barred.map(|pod| Owner::of(ground, Who::Replacement(*pod))).collect()
+        }
+        Like::Snapshot(snapshot) => {
+            let owner = |pod: &Arc<Pod>| {
+                let (controller, namespace) = (pod.controller()?, Some(pod.metadata.namespace.clone()));
+                Some(Owner { kind: controller.kind.clone(), namespace, name: controller.name.clone() })
+            };
+            snapshot.pods.iter().flatten().filter_map(owner).collect()
+        }
+    };
+    Ok(owners.into_iter().filter(|owner| owner.kind == "DaemonSet").collect())
 }
 
 /// It has the pattern's labels, and those of its taints that are not about its condition.
