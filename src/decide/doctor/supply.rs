@@ -20,10 +20,12 @@ const MEND_DEVICES: &str = "Read the log of that device plugin, and mend the dev
 pub(super) fn diagnose(snapshot: &Snapshot, ledger: &Ledger) -> Vec<Finding> {
     let mut findings = Vec::new();
     match &snapshot.locality {
-        // A machine that was saved apart from any cluster has no present use.
-        Some(locality) if locality.really_free.is_empty() && snapshot.node.is_some() => {
-            let fix = "Run this on the node or through its agent, with the host's /sys at --sysfs";
-            findings.push(Finding::not_checked("memory", "how much memory and hugepages are really free", fix));
+        Some(locality) if locality.really_free.is_empty() => {
+            // A machine that was saved apart from any cluster has no present use, and a kernel without NUMA no zones to ask.
+            if snapshot.node.is_some() && snapshot.machine.nodes.values().any(|zone| zone.memory.is_some()) {
+                let fix = "Run this on the node or through its agent, with the host's /sys at --sysfs";
+                findings.push(Finding::not_checked("memory", "how much memory and hugepages are really free", fix));
+            }
         }
         Some(_) if snapshot.pins_memory() => {
             findings.extend(Shortage::all(snapshot, ledger).iter().filter_map(|short| short_zones(short, ledger)));

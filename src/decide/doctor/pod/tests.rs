@@ -154,6 +154,13 @@ fn a_node_says_once_what_was_not_read_and_names_no_pod() {
 }
 
 #[test]
+fn a_kernel_without_numa_has_no_free_memory_to_check() {
+    let mut node = Snapshot { node: Some(Arc::default()), ..inspected(nothing(), json!({})) };
+    Arc::make_mut(&mut node.machine).nodes.values_mut().for_each(|zone| zone.memory = None);
+    assert!(node::diagnose(&node, &Ledger::of(&node)).iter().all(|finding| finding.check != "memory"));
+}
+
+#[test]
 fn the_cgroup_is_held_against_the_grant() {
     let real = |cpus: &str, zone: u32, astray: u64| {
         let cpuset = json!({"cpus": cpus, "numaNodes": [zone], "pages": {"memory": {"0": astray, "1": GI}}});
