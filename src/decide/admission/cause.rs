@@ -62,6 +62,9 @@ impl Cause {
     pub(crate) fn brief(&self) -> String {
         let failure = match &self.0 {
             Kind::Managers(scene) => &scene.1,
+            Kind::Totals(shortages) if shortages.iter().any(|short| short.resource == PODS) => {
+                return "the node has reached its limit of pods".into();
+            }
             Kind::Totals(shortages) => {
                 return format!("the node has too little {}", listed(shortages.iter().map(|short| &short.resource)));
             }
