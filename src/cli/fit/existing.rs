@@ -37,7 +37,14 @@ pub(super) fn read(object: &Value) -> anyhow::Result<(Workload, Existing)> {
     copy.spec.node_name.clear();
     let pod = Pod::deserialize(object)?;
     Ok((
-        Workload { kind: "Pod".into(), name: pod.name().to_string(), pod: copy, replicas: 1, assumed: Vec::new() },
+        Workload {
+            kind: "Pod".into(),
+            namespace: None,
+            name: pod.name().to_string(),
+            pod: copy,
+            replicas: 1,
+            assumed: Vec::new(),
+        },
         Existing { pod, whereabouts: String::new() },
     ))
 }

@@ -120,7 +120,7 @@ fn question<'a>(
     asked: Option<u16>,
     existing: Option<&Existing>,
 ) -> anyhow::Result<Question<'a>> {
-    let Workload { kind, name, pod, replicas, assumed } = workload;
+    let Workload { kind, name, pod, replicas, assumed, .. } = workload;
     let too_many =
         || format!("{kind} {name} has {replicas} replicas, and at most {} are judged; pass --replicas", u16::MAX);
     let wanted = asked.or(u16::try_from(*replicas).ok()).with_context(too_many)?;

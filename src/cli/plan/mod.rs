@@ -210,12 +210,12 @@ impl Manifests {
 }
 
 fn wanted(workloads: Vec<manifest::Workload>, cluster: &ClusterSnapshot) -> anyhow::Result<Vec<Wanted>> {
-    let wanted = |manifest::Workload { kind, name, mut pod, replicas, .. }| {
+    let wanted = |manifest::Workload { kind, namespace, name, mut pod, replicas, .. }| {
         let class = pod.constraints.priority_class_name.as_deref();
         let priority = cluster.priority_of(class).or(pod.spec.priority).or(cluster.nodes.is_empty().then_some(0));
         let missing = || format!("{kind} {name}: the cluster has no PriorityClass {}", class.unwrap_or_default());
         pod.spec.priority = Some(priority.with_context(missing)?);
-        Ok(Wanted { kind, name, pod, replicas: replicas as usize })
+        Ok(Wanted { kind, namespace, name, pod, replicas: replicas as usize })
     };
     workloads.into_iter().map(wanted).collect()
 }

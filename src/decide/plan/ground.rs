@@ -41,6 +41,8 @@ pub(crate) struct NoSuchNode(String);
 #[derive(Clone)]
 pub(crate) struct Wanted {
     pub kind: String,
+    /// `None` may be any.
+    pub namespace: Option<String>,
     pub name: String,
     pub pod: Candidate,
     pub replicas: usize,
@@ -207,9 +209,14 @@ impl<'a> Ground<'a> {
     /// `processReplica` in `pkg/controller/statefulset/stateful_set_control.go`.
     pub(super) fn may_wait_for_a_sibling(&self, pod: PodId) -> bool {
         let pod = self.pod(pod);
-        pod.stateful_set().is_some_and(|set| {
+        pod.stateful_set().is_some_and(|set @ (namespace, name)| {
+            let adds_to_it = |new: &Wanted| {
+                new.kind == "StatefulSet"
+                    && new.name == name
+                    && new.namespace.as_ref().is_none_or(|its| its == namespace)
+            };
             self.unready.get(&set).is_some_and(|count| *count > usize::from(pod.stage != Stage::Running))
-                || self.wanted.iter().any(|new| new.kind == "StatefulSet" && new.name == set.1)
+                || self.wanted.iter().any(adds_to_it)
         })
     }
 

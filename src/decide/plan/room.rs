@@ -67,7 +67,7 @@ fn why_it_stays(ground: &Ground, id: PodId, priority: i32) -> Option<&'static st
         (pod.is_of_its_node(), "DaemonSet or static"),
         (pod.stage == Stage::Leaving, "terminating"),
         (!is_recreated, "not sure to be recreated"),
-        (ground.may_wait_for_a_sibling(id), "of a StatefulSet that is not ready"),
+        (ground.may_wait_for_a_sibling(id), "of a StatefulSet with a pod yet to be ready"),
         (shape.priority() > priority, "of higher priority"),
         (ground.blocking_budget(id).is_some(), "held by a disruption budget"),
         (!shape.can_be_steered(), "tolerating every taint"),

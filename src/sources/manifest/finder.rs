@@ -76,7 +76,8 @@ impl Finder<'_> {
             match made {
                 Ok(Made { part, pod, replicas, assumed }) => {
                     let name = if has_several { format!("{name} ({part})") } else { name.into() };
-                    self.found.workloads.push(Workload { kind: kind.into(), name, pod, replicas, assumed });
+                    let namespace = metadata["namespace"].as_str().filter(|name| !name.is_empty()).map(Into::into);
+                    self.found.workloads.push(Workload { kind: kind.into(), namespace, name, pod, replicas, assumed });
                 }
                 Err(_) if is_in_doubt => {}
                 Err(fault) => {

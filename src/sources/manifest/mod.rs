@@ -31,6 +31,8 @@ const EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
 #[derive(Debug)]
 pub(crate) struct Workload {
     pub kind: String,
+    /// `None` leaves it to whoever applies the file.
+    pub namespace: Option<String>,
     pub name: String,
     pub pod: Candidate,
     /// How many such pods it runs at once, at least.

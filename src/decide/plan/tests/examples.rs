@@ -260,9 +260,17 @@ fn a_pod_of_a_stateful_set_stays_while_a_sibling_is_not_ready() {
     let beside = |status| town.clone().running(0, with(of_the_set(burstable("q-0", 0)), json!({"status": status})));
     let ready = beside(json!({}));
     assert!(ready.room(&new).found && ready.drain("a").unmodelled.is_empty());
-    assert!(!ready.room(&[Wanted { kind: "StatefulSet".into(), ..wanted(&pod("q", 4), 1) }]).found);
+    let namesake = |namespace: Option<&str>| Wanted {
+        kind: "StatefulSet".into(),
+        namespace: namespace.map(Into::into),
+        ..wanted(&pod("q", 4), 1)
+    };
+    assert_eq!(
+        [None, Some("default"), Some("shop")].map(|its| ready.room(&[namesake(its)]).found),
+        [false, false, true]
+    );
     for town in [beside(json!({"conditions": []})), town.clone().queueing(of_the_set(pod("q-0", 9)))] {
-        assert_eq!(json!(town.room(&new).held), json!({"of a StatefulSet that is not ready": 1}));
+        assert_eq!(json!(town.room(&new).held), json!({"of a StatefulSet with a pod yet to be ready": 1}));
         assert!(json!(town.drain("a").unmodelled).to_string().contains("StatefulSet default/q"));
     }
 }
@@ -295,6 +303,26 @@ fn pending_pods_that_would_take_a_new_node_are_counted() {
     rehearse(&town.clone().grown(&bought), &new, &bought.plan);
     assert_eq!(town.purchase(&[wanted(&pod("new", 2), 1)], "a").nodes, Some(0));
     assert_eq!(town.queueing(gated).purchase(&new, "a").pending, 2);
+}
+
+#[test]
+fn a_node_that_joins_closed_needs_its_daemon_sets_to_tolerate_that() {
+    let daemon = |name: &str, tolerations: Value| {
+        let owner = json!({"kind": "DaemonSet", "name": name, "controller": true});
+        with(
+            burstable(name, 0),
+            json!({"metadata": {"ownerReferences": [owner]}, "spec": {"tolerations": tolerations}}),
+        )
+    };
+    let town = Town::default().node("a", &[4]).running(0, pod("p", 2));
+    let town =
+        town.running(0, daemon("plugin", json!([]))).running(0, daemon("agent", json!([{"operator": "Exists"}])));
+    let shut_out = |town: Town| json!(town.purchase(&[wanted(&pod("new", 4), 1)], "a").plan.steps[0])["shutOut"].take();
+    assert_eq!(shut_out(town.clone()), json!([]));
+    assert_eq!(
+        shut_out(town.queueing(pod("queued", 4))),
+        json!([{"kind": "DaemonSet", "namespace": "default", "name": "plugin"}])
+    );
 }
 
 #[test]

@@ -74,7 +74,7 @@ fn candidate(pod: &Value) -> Candidate {
 }
 
 fn wanted(pod: &Value, replicas: usize) -> Wanted {
-    Wanted { kind: "Deployment".into(), name: name_of(pod).into(), pod: candidate(pod), replicas }
+    Wanted { kind: "Deployment".into(), namespace: None, name: name_of(pod).into(), pod: candidate(pod), replicas }
 }
 
 fn unhurried() -> Effort<'static> {
