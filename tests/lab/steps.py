@@ -1,7 +1,7 @@
 """Does what a plan says, as an operator would, and checks that it ends as promised."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from lab.api import NODES, NRTS, Json, pod_path
 from lab.kubelet import Kubelet
@@ -43,16 +43,19 @@ class Operator:
         """The other nodes are closed meanwhile, so that the pods return to this one."""
         [node], before = answer["nodes"], {pod["metadata"]["name"]: pod for pod in self._begin()}
         if not node["mustDrain"]:
-            self._restart(kubelet, config, [])
+            self._restart(kubelet, config, {})
             assert {pod["metadata"]["uid"] for pod in self.town.settle()} == self._older
             return
         fates = [fate for fate in answer["pods"] if fate["namespace"] == "default"]
         names = [each.name for each in self.town.kubelets]
         self.taint(names, "")
+        # The answer is about today's checkpoints. A drain may empty one until it passes.
+        kubelet.wait_for_still_checkpoints()
+        refused = {name: (kubelet.dir / name).read_bytes() for name in node["refusesCheckpoints"]}
         for fate in fates:
             self.api.delete(pod_path(fate["name"]))
         wait_until(lambda: not self.town.pods(kubelet.name), "the node to be empty")
-        self._restart(kubelet, config, list(node["refusesCheckpoints"]))
+        self._restart(kubelet, config, refused)
         in_any_order = node["dependsOnOrder"] is False
         if in_any_order:
             self.taint([kubelet.name], None)
@@ -153,14 +156,16 @@ class Operator:
             raise RuntimeError(f"a kubelet refused a pod: {refused}")
         return Counter((app_of(pod), pod["spec"]["nodeName"]) for pod in new if is_ready(pod))
 
-    def _restart(self, kubelet: Kubelet, config: Json, refused: Sequence[str]) -> None:
+    def _restart(self, kubelet: Kubelet, config: Json, refused: Mapping[str, bytes]) -> None:
         """Where the plan names a checkpoint, the kubelet must really refuse to start on it."""
         kubelet.wait_for_still_checkpoints()
         kubelet.process.stop()
         kubelet.write_config(config)
+        for name, content in refused.items():
+            (kubelet.dir / name).write_bytes(content)
         if refused:
             kubelet.start(wait=False)
-            wait_until(lambda: not kubelet.process.running, f"the kubelet to refuse {refused}")
+            wait_until(lambda: not kubelet.process.running, f"the kubelet to refuse {list(refused)}")
         for name in refused:
             (kubelet.dir / name).unlink()
         # Then any object is known to be of the new kubelet.
