@@ -119,14 +119,17 @@ class Run:
             scheduler.wait_until_it_hears(self.cluster.api)
         elif fault == "leader":
             # It hands the Lease over at once. Its extender lives on, with binds that still wait.
+            former = self.leader()
             scheduler.process.stop()
             self.replicas.reverse()
-            leader = self.replicas[0][0]
-            leader.wait_for_log("(?i)successfully acquired lease")
+            wait_until(lambda: self.leader() not in (former, ""), "the other replica to lead")
             scheduler.process.start()
         else:
             alone = {"extender": [extender.process], "scheduler": [scheduler.process]}
             restart(alone.get(fault) or [agent.process for agent in self.agents])
+
+    def leader(self) -> str:
+        return str(self.cluster.api.get(LEASE)["spec"].get("holderIdentity", ""))
 
     def check(self, pods: list[Json]) -> None:
         api = self.cluster.api
