@@ -9,7 +9,9 @@ import json
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from statistics import median
+from typing import NamedTuple
 
 from lab import Cluster, Json, guaranteed, wait_until
 from lab.measure import (
@@ -27,7 +29,7 @@ from lab.scheduler import NO_ELECTION, Extender, Scheduler, scheduled
 from lab.verdicts import is_bound
 from made_up_nodes import Agents, MadeUpNode
 
-FILTERS = 15
+FILTERS, TURNS = 12, 9
 REPLICAS = 50
 """Pods come in workloads of this many, and each workload asks for something new."""
 UNTHROTTLED: Json = NO_ELECTION | {"clientConnection": {"qps": 5000, "burst": 5000}}
@@ -41,12 +43,24 @@ def new_workload(number: int) -> Json:
     return scheduled(pod)
 
 
-def grow(cluster: Cluster, nodes: dict[str, MadeUpNode], size: int, pods: int) -> None:
-    progress(f"making {size} nodes")
-    added = [MadeUpNode.random(number) for number in range(len(nodes), size)]
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda node: node.create(cluster.api, pods), added))
-    nodes |= {node.name: node for node in added}
+class Site(NamedTuple):
+    nodes: dict[str, MadeUpNode]
+    extender: Extender
+    """It passes every node that fits."""
+    start: float
+
+    @classmethod
+    def grown(cls, cluster: Cluster, stack: ExitStack, size: int, pods: int) -> "Site":
+        progress(f"making {size} nodes")
+        nodes = [MadeUpNode.random(number) for number in range(size)]
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda node: node.create(cluster.api, pods), nodes))
+        began = time.monotonic()
+        extender = stack.enter_context(Extender(cluster, f"--enough-nodes={size}"))
+        extender.wait_until_ready()
+        start = time.monotonic() - began
+        assert extender.metric("numawatch_extender_nodes", object="exact") == size
+        return cls({node.name: node for node in nodes}, extender, start)
 
 
 def time_filters(extender: Extender, names: list[str]) -> tuple[float, float]:
@@ -62,6 +76,24 @@ def time_filters(extender: Extender, names: list[str]) -> tuple[float, float]:
     requests = ({"Pod": new_workload(n), "NodeNames": names} for n in range(FILTERS))
     pairs = [(timed(body), timed(body)) for body in (json.dumps(r).encode() for r in requests)]
     return median(first for first, _ in pairs), median(again for _, again in pairs)
+
+
+def compare_filters(*sites: Site) -> float:
+    """The larger growth of the two times. The sizes take turns, since the host's speed drifts."""
+    turns = [
+        [time_filters(site.extender, list(site.nodes)) for site in sites] for _ in range(TURNS)
+    ]
+    times = [[median(turn[at][kind] for turn in turns) for kind in (0, 1)] for at in (0, 1)]
+    rows = [
+        [
+            str(len(site.nodes)),
+            *map(duration, (*own, site.start)),
+            f"{memory_mib(site.extender.process, 'VmHWM'):.0f} MiB",
+        ]
+        for site, own in zip(sites, times, strict=True)
+    ]
+    print_table(["Nodes", "Filter, new pod", "Next replica", "Start", "Peak memory"], rows)
+    return max(large / small for small, large in zip(*times, strict=True))
 
 
 def pods_per_second(
@@ -96,22 +128,13 @@ def main() -> int:
     parser.add_argument("--pods-per-node", type=int, default=3, help="pinned pods, at the start")
     parser.add_argument("--pods", type=int, default=400, help="for each scheduler to place")
     options = parser.parse_args()
-    nodes: dict[str, MadeUpNode] = {}
-    rows, filters = [], []
+    few = options.nodes // 10
     with installed_cluster() as (cluster, stack):
-        for size in (options.nodes // 10, options.nodes):
-            grow(cluster, nodes, size, options.pods_per_node)
-            start = time.monotonic()
-            extender = stack.enter_context(Extender(cluster, f"--enough-nodes={size}"))
-            extender.wait_until_ready()
-            ready = time.monotonic() - start
-            assert extender.metric("numawatch_extender_nodes", object="exact") == size
-            filters.append(time_filters(extender, list(nodes)))
-            peak = memory_mib(extender.process, "VmHWM")
-            rows.append([str(size), *map(duration, (*filters[-1], ready)), f"{peak:.0f} MiB"])
-            if size < options.nodes:
-                extender.close()
-        print_table(["Nodes", "Filter, new pod", "Next replica", "Start", "Peak memory"], rows)
+        with installed_cluster() as (small_cluster, small_stack):
+            small = Site.grown(small_cluster, small_stack, few, options.pods_per_node)
+            large = Site.grown(cluster, stack, options.nodes, options.pods_per_node)
+            growth = compare_filters(small, large)
+        nodes, extender = large.nodes, large.extender
 
         def rate(with_extender: Extender | None, config: Json) -> float:
             progress(f"placing {options.pods} pods")
@@ -135,7 +158,6 @@ def main() -> int:
     }
     print_table(["kube-scheduler", "Pods a second"], [[k, f"{v:.1f}"] for k, v in rates.items()])
     print(f"The chart's extender used {duration(used / options.pods)} of CPU a pod.\n")
-    growth = max(large / small for small, large in zip(*filters, strict=True))
     kept = ours / alone
     bounds: Bounds = {
         f"ten times the nodes take {growth:.1f} times as long, at most 12": growth <= 12,

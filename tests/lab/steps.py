@@ -165,7 +165,9 @@ class Operator:
             (kubelet.dir / name).write_bytes(content)
         if refused:
             kubelet.start(wait=False)
-            wait_until(lambda: not kubelet.process.running, f"the kubelet to refuse {list(refused)}")
+            wait_until(
+                lambda: not kubelet.process.running, f"the kubelet to refuse {list(refused)}"
+            )
         for name in refused:
             (kubelet.dir / name).unlink()
         # Then any object is known to be of the new kubelet.
