@@ -5,7 +5,7 @@ NUMAWATCH_BIN=$(release/static-binary) tests/run python benches/scheduler/plans.
 
 import argparse
 import json
-import os
+import re
 import subprocess
 import sys
 import time
@@ -19,7 +19,7 @@ from lab.measure import Bounds, at_most, duration, installed_cluster, print_tabl
 from lab.scheduler import scheduled
 from made_up_nodes import MadeUpNode, Zone
 
-RUNS = 3
+RUNS = 7
 CORES, CPUS = 16, 32
 """In each of a node's two zones."""
 WORKLOADS = 200
@@ -57,16 +57,23 @@ def create_node(api: Api, number: int, pods: int) -> None:
 
 
 def measure(cluster: Cluster, words: list[str], expected: str) -> Cost:
-    """The quickest of a few runs. `expected` must be in what it prints."""
+    """`expected` must be in what it prints. The peak is polled, as rusage's includes Python's."""
     command = [str(numawatch_binary()), *words, f"--kubeconfig={cluster.kubeconfig}"]
-    output, costs = cluster.dir / "output", []
-    for _ in range(RUNS):
-        start = time.monotonic()
-        with output.open("w") as file:
-            _, _, usage = os.wait4(subprocess.Popen(command, stdout=file).pid, 0)
-        costs.append(Cost(time.monotonic() - start, usage.ru_maxrss / 1024))
-        assert expected in output.read_text(), output.read_text()[:2000]
-    return min(costs)
+    output, peak_kib, start = cluster.dir / "output", 0, time.monotonic()
+    with output.open("w") as file, subprocess.Popen(command, stdout=file) as child:
+        while child.poll() is None:
+            status = Path(f"/proc/{child.pid}/status").read_text()
+            peak_kib = max([peak_kib, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
+            time.sleep(0.003)
+    cost = Cost(time.monotonic() - start, peak_kib / 1024)
+    assert expected in output.read_text(), output.read_text()[:2000]
+    return cost
+
+
+def fill(cluster: Cluster, size: int, pods: int) -> None:
+    progress(f"making {size} nodes")
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda number: create_node(cluster.api, number, pods), range(size)))
 
 
 def manifest(folder: Path, cpus: int) -> str:
@@ -82,8 +89,8 @@ def main() -> int:
         "--pods-per-node", type=int, default=2, choices=range(2, 31), metavar="2-30"
     )
     options = parser.parse_args()
-    sizes, costs = (options.nodes // 10, options.nodes), list[dict[str, Cost]]()
-    with installed_cluster() as (cluster, _):
+    sizes = (options.nodes // 10, options.nodes)
+    with installed_cluster() as (lesser, _), installed_cluster() as (cluster, _):
         small, whole_zone = (manifest(cluster.dir, cpus) for cpus in (1, CPUS))
         questions = {
             FIT: (["fit", "-A", small], "admitted by"),
@@ -96,18 +103,21 @@ def main() -> int:
                 "100 more nodes",
             ),
         }
-        for made, size in zip((0, *sizes), sizes, strict=False):
-            progress(f"making {size} nodes")
-            with ThreadPoolExecutor(4) as pool:
-                list(
-                    pool.map(
-                        lambda n: create_node(cluster.api, n, options.pods_per_node),
-                        range(made, size),
-                    )
-                )
-            costs.append(
-                {name: measure(cluster, *question) for name, question in questions.items()}
-            )
+        clusters = (lesser, cluster)
+        for each, size in zip(clusters, sizes, strict=True):
+            fill(each, size, options.pods_per_node)
+        # The sizes take turns, since the host's speed drifts.
+        runs = [
+            {
+                name: [measure(each, *asked) for each in clusters]
+                for name, asked in questions.items()
+            }
+            for _ in range(RUNS)
+        ]
+    costs = [
+        {name: sorted(run[name][at] for run in runs)[RUNS // 2] for name in questions}
+        for at in (0, 1)
+    ]
     rows = (
         [name, *(f"{duration(at[name].seconds)}, {at[name].mib:.0f} MiB" for at in costs)]
         for name in questions
