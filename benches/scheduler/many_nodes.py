@@ -93,7 +93,7 @@ def compare_filters(*sites: Site) -> float:
         for site, own in zip(sites, times, strict=True)
     ]
     print_table(["Nodes", "Filter, new pod", "Next replica", "Start", "Peak memory"], rows)
-    return max(large / small for small, large in zip(*times, strict=True))
+    return max(large / small for small, large in zip(times[0], times[1], strict=True))
 
 
 def pods_per_second(
