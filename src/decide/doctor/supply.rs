@@ -20,13 +20,7 @@ const MEND_DEVICES: &str = "Read the log of that device plugin, and mend the dev
 pub(super) fn diagnose(snapshot: &Snapshot, ledger: &Ledger) -> Vec<Finding> {
     let mut findings = Vec::new();
     match &snapshot.locality {
-        Some(locality) if locality.really_free.is_empty() => {
-            // A machine that was saved apart from any cluster has no present use, and a kernel without NUMA no zones to ask.
-            if snapshot.node.is_some() && snapshot.machine.nodes.values().any(|zone| zone.memory.is_some()) {
-                let fix = "Run this on the node or through its agent, with the host's /sys at --sysfs";
-                findings.push(Finding::not_checked("memory", "how much memory and hugepages are really free", fix));
-            }
-        }
+        Some(locality) if locality.really_free.is_empty() => findings.extend(unread_memory(snapshot)),
         Some(_) if snapshot.pins_memory() => {
             findings.extend(Shortage::all(snapshot, ledger).iter().filter_map(|short| short_zones(short, ledger)));
         }
@@ -36,6 +30,13 @@ pub(super) fn diagnose(snapshot: &Snapshot, ledger: &Ledger) -> Vec<Finding> {
     findings.extend(snapshot.node.iter().flat_map(|node| lost_devices(node)));
     findings.extend(withdrawn(snapshot, ledger));
     findings
+}
+
+/// A machine that was saved apart from any cluster has no present use, and a kernel without NUMA no zones to ask.
+fn unread_memory(snapshot: &Snapshot) -> Option<Finding> {
+    let is_readable = snapshot.node.is_some() && snapshot.machine.nodes.values().any(|zone| zone.memory.is_some());
+    let fix = "Run this on the node or through its agent, with the host's /sys at --sysfs";
+    is_readable.then(|| Finding::not_checked("memory", "how much memory and hugepages are really free", fix))
 }
 
 fn short_zones(Shortage { resource, zones, promised, free }: &Shortage<'_>, ledger: &Ledger) -> Option<Finding> {
