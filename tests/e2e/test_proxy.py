@@ -1,4 +1,4 @@
-"""Commands reach a real API server through the kinds of proxy that kubectl uses."""
+"""Commands and the agent reach a real API server through the kinds of proxy that kubectl uses."""
 
 import base64
 import json
@@ -25,7 +25,7 @@ class Proxy(socketserver.BaseRequestHandler):
             is_socks = False
         else:
             is_socks = self.request.recv(1, socket.MSG_PEEK) == b"\x05"
-        self.server.seen.add(self.greet_socks() if is_socks else self.greet_http())
+        self.server.seen.append(self.greet_socks() if is_socks else self.greet_http())
         with socket.create_connection(self.server.target) as upstream:
             other = {self.request: upstream, upstream: self.request}
             while data := (source := select.select(list(other), [], [])[0][0]).recv(65536):
@@ -57,7 +57,7 @@ class Proxy(socketserver.BaseRequestHandler):
 def proxy(cluster):
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Proxy) as server:
         url = urlsplit(cluster.url)
-        server.target, server.seen, server.daemon_threads = (url.hostname, url.port), set(), True
+        server.target, server.seen, server.daemon_threads = (url.hostname, url.port), [], True
         server.tls = server_tls(cluster.authority.issue("proxy", "/CN=proxy", ("127.0.0.1",)))
         server.address = f"me:p%40ss@127.0.0.1:{server.server_address[1]}"
         threading.Thread(target=server.serve_forever).start()
@@ -84,7 +84,7 @@ def test_a_command_goes_through_the_proxy(cluster, proxy, tmp_path, scheme, sour
         ({"proxy-url": url}, {}) if source == "kubeconfig" else ({}, {"https_proxy": url})
     )
     assert "default" in report_namespaces(cluster, tmp_path, ONLY_THE_PROXY_KNOWS | settings, env)
-    assert proxy.seen == {("api.test", "me:p@ss")}
+    assert set(proxy.seen) == {("api.test", "me:p@ss")}
 
 
 def test_a_local_server_is_not_asked_through_the_environments_proxy(cluster, proxy, tmp_path):
@@ -97,4 +97,14 @@ def test_the_kubeconfigs_proxy_has_no_exceptions(cluster, proxy, tmp_path):
     url = f"http://{proxy.address}"
     env = {"HTTPS_PROXY": url, "NO_PROXY": "*"}
     assert "default" in report_namespaces(cluster, tmp_path, {"proxy-url": url}, env)
-    assert proxy.seen == {("127.0.0.1", "me:p@ss")}
+    assert set(proxy.seen) == {("127.0.0.1", "me:p@ss")}
+
+
+def test_a_starting_agent_opens_one_connection(scripted, start_agent, proxy):
+    agent = start_agent(scripted, start=False)
+    config = json.loads(agent.kubeconfig.read_text())
+    config["clusters"][0]["cluster"]["proxy-url"] = f"http://{proxy.address}"
+    agent.kubeconfig.write_text(json.dumps(config))
+    agent.process.start()
+    agent.wait_for_nrt()
+    assert len(proxy.seen) == 1

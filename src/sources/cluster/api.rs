@@ -36,6 +36,9 @@ pub(crate) struct Api {
     /// Set if the server is a kubelet.
     trust: Option<Arc<KubeletTrust>>,
     ping_after: Option<Duration>,
+    /// Whether the next request goes alone, to open a connection that the others will share. Until the pool has one,
+    /// it makes a handshake for each request, and then drops all but the first.
+    opens_alone: Arc<tokio::sync::Mutex<bool>>,
 }
 
 /// Percent-encodes a name or selector, so that it stays one path segment or query value.
@@ -65,14 +68,15 @@ impl Api {
         }
         let client =
             connection::client(&config, trust.clone(), None).context("cannot set up the cluster connection")?;
-        Ok(Self { client: Arc::new(Mutex::new(client)), config, trust, ping_after: None })
+        Ok(Self { client: Arc::new(Mutex::new(client)), config, trust, ping_after: None, opens_alone: Arc::default() })
     }
 
     /// Makes all requests share one HTTP/2 connection, which is pinged after this much silence. A ping is no API
     /// request, and yet a server that hangs fails every watch. Port-forwarding needs HTTP/1.1, and so cannot use this.
     pub(crate) fn pinging(self, after: Duration) -> anyhow::Result<Self> {
         let client = connection::client(&self.config, self.trust.clone(), Some(after))?;
-        Ok(Self { client: Arc::new(Mutex::new(client)), ping_after: Some(after), ..self })
+        let (client, opens_alone) = (Arc::new(Mutex::new(client)), Arc::new(true.into()));
+        Ok(Self { client, ping_after: Some(after), opens_alone, ..self })
     }
 
     /// The same credentials, or else those in `token_file`, for a kubelet that `trust` accepts.
@@ -265,7 +269,12 @@ impl Api {
     async fn send_once(&self, request: Request<Bytes>) -> Result<Response<Body>, ApiError> {
         let client = self.client().clone();
         let request = request.map(|body| if body.is_empty() { Body::empty() } else { body.into() });
-        self.within(TIMEOUT, client.send(request)).await?.map_err(|error| self.unreachable(&error))
+        let reply = async {
+            let mut opens_alone = self.opens_alone.lock().await;
+            let _others_wait = std::mem::take(&mut *opens_alone).then_some(opens_alone);
+            client.send(request).await
+        };
+        self.within(TIMEOUT, reply).await?.map_err(|error| self.unreachable(&error))
     }
 
     pub(super) async fn next_chunk(&self, body: &mut Body, patience: Duration) -> Result<Option<Bytes>, ApiError> {
