@@ -65,10 +65,14 @@ def proxy(cluster):
         server.shutdown()
 
 
-def report_namespaces(cluster, folder, settings, env=None):
-    config = json.loads(cluster.kubeconfig.read_text())
+def with_cluster_settings(kubeconfig, settings):
+    config = json.loads(kubeconfig.read_text())
     config["clusters"][0]["cluster"] |= settings
-    (folder / "kubeconfig").write_text(json.dumps(config))
+    return json.dumps(config)
+
+
+def report_namespaces(cluster, folder, settings, env=None):
+    (folder / "kubeconfig").write_text(with_cluster_settings(cluster.kubeconfig, settings))
     report = numawatch("report", "--kubeconfig", folder / "kubeconfig", "-o", "json", env=env)
     return [each["metadata"]["name"] for each in json.loads(report.stdout)["Namespaces"]]
 
@@ -102,9 +106,8 @@ def test_the_kubeconfigs_proxy_has_no_exceptions(cluster, proxy, tmp_path):
 
 def test_a_starting_agent_opens_one_connection(scripted, start_agent, proxy):
     agent = start_agent(scripted, start=False)
-    config = json.loads(agent.kubeconfig.read_text())
-    config["clusters"][0]["cluster"]["proxy-url"] = f"http://{proxy.address}"
-    agent.kubeconfig.write_text(json.dumps(config))
+    settings = {"proxy-url": f"http://{proxy.address}"}
+    agent.kubeconfig.write_text(with_cluster_settings(agent.kubeconfig, settings))
     agent.process.start()
     agent.wait_for_nrt()
     assert len(proxy.seen) == 1
