@@ -45,6 +45,7 @@ def test_a_split_pod_is_named_and_one_that_is_too_large_for_a_zone_is_not(
     kubelet = start_kubelet(machine, {"topologyManagerPolicy": "best-effort"})
     add_pci_device(kubelet, NIC_ADDRESS, 1)
     agent, laptop = start_agent(kubelet), ("--kubeconfig", cluster.kubeconfig)
+    kubelet.wait_for_agent_pod()
     kubelet.run(guaranteed("wide", cpu=10))
     wait_for_truth(agent)
     assert agent.metrics()[MISALIGNED] == 0
@@ -101,6 +102,7 @@ def test_a_dra_device_is_judged_by_its_zone_and_stays_out_of_the_object(
     }
     driver = cleanup.enter_context(DraDriver(kubelet, devices))
     agent, laptop = start_agent(kubelet), ("--kubeconfig", cluster.kubeconfig)
+    kubelet.wait_for_agent_pod()
     for name in ("near", "far", "nowhere"):
         driver.run(guaranteed(name, cpu=1), device=name)
     wait_equal(lambda: agent.metric(MISALIGNED), 1)

@@ -78,7 +78,7 @@ def test_the_node_its_snapshot_and_its_agent_give_the_same_bill(
     kubelet, kernel, start_agent, tmp_path
 ):
     start_agent(kubelet, *kernel).wait_until_ready()
-    kubelet.wait_for_phase(f"numawatch-{kubelet.name}", "Running", namespace="numawatch")
+    kubelet.wait_for_agent_pod()
     cluster = ["--kubeconfig", kubelet.cluster.kubeconfig]
 
     on_node = explain(*kubelet.flags, *kernel, *cluster)
@@ -116,7 +116,7 @@ def test_a_node_whose_kubelet_is_down_is_still_billed(kubelet, kernel):
 def test_the_agent_serves_real_use_and_publishes_without_it(kubelet, kernel, start_agent, tmp_path):
     agent = start_agent(kubelet, *kernel)
     agent.wait_until_ready()
-    kubelet.wait_for_phase(f"numawatch-{kubelet.name}", "Running", namespace="numawatch")
+    kubelet.wait_for_agent_pod()
 
     def by_zone(name):
         return [agent.metric(f"numawatch_zone_{name}", zone=f"node-{zone}") for zone in (0, 1)]

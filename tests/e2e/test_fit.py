@@ -58,7 +58,7 @@ def node(shared_cluster: Cluster) -> Iterator[Kubelet]:
     shared_cluster.install_manifests()
     with Kubelet(shared_cluster) as kubelet, Agent(kubelet):
         kubelet.run(guaranteed("cache-0", cpu=4), guaranteed("db-0", cpu=4))
-        kubelet.wait_for_phase("numawatch-worker-0", "Running", namespace="numawatch")
+        kubelet.wait_for_agent_pod()
         wait_equal(lambda: available(kubelet.nrt(), "cpu"), [3, 4])
         yield kubelet
 

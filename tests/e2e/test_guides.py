@@ -30,6 +30,7 @@ def test_a_guide_ends_in_a_running_aligned_pod(
     machine = Machine([Zone(n, 16, 64 * GIB, hugepages) for n in (0, 1)], 2, devices)
     kubelet = start_kubelet(machine, KUBELETS_DEFAULTS | yaml.safe_load(config))
     agent, laptop = start_agent(kubelet), ("--kubeconfig", cluster.kubeconfig)
+    kubelet.wait_for_agent_pod()
     wait_for_truth(agent)
     agent.wait_until_ready()
 

@@ -45,6 +45,7 @@ def agent(kubelet, cluster, start_agent):
     cluster.create_namespace("bank")
     cluster.create_namespace("shop")
     started = start_agent(kubelet)
+    kubelet.wait_for_agent_pod()
     kubelet.run(guaranteed("vault", cpu=4, namespace="bank"), guaranteed("db", cpu=6))
     started.wait_until_ready()
     return started

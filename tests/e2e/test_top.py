@@ -11,7 +11,6 @@ import termios
 import pytest
 
 from lab import (
-    AGENT_NAMESPACE,
     GIB,
     NIC,
     NODES,
@@ -146,7 +145,7 @@ def test_a_real_nodes_zones_and_holders_are_the_kubelets(cluster, kubelet, start
     kubelet.run(db, pod("wide", *halves), pod("shared"))
     agent = start_agent(kubelet)
     wait_for_truth(agent)
-    kubelet.wait_for_phase(f"numawatch-{kubelet.name}", "Running", namespace=AGENT_NAMESPACE)
+    kubelet.wait_for_agent_pod()
 
     (overview,) = nodes_in(top(cluster, "-o", "json"))
     (node,) = nodes_in(top(cluster, kubelet.name, "-o", "json"))

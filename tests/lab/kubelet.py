@@ -201,6 +201,10 @@ class Kubelet(Node):
 
         return self.process.wait_until(reached, f"{name} to be {' or '.join(phases)}")
 
+    def wait_for_agent_pod(self) -> None:
+        """Commands reach an agent only once its pod is Running, which can trail its object."""
+        self.wait_for_phase(f"numawatch-{self.name}", "Running", namespace=AGENT_NAMESPACE)
+
     def _confined(self) -> list[str | Path]:
         return [sys.executable, "-I", "-S", confine.__file__, self.root, program("kubelet")]
 
