@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from lab import Agent, Kubelet, available, guaranteed, pod, pod_path, wait_equal, wait_until
+from lab.faults import EVENTS
 from lab.scheduler import LEASE, Extender, Scheduler, scheduled, why_pending
 from lab.verdicts import PODS, is_bound, refusal
 
@@ -29,6 +30,13 @@ def shared_site(shared_cluster):
         kubelet = stack.enter_context(Kubelet(cluster))
         agent = stack.enter_context(Agent(kubelet, "--detail-listen=off"))
         extender.wait_until_ready()
+        kubelet.wait_for_agent_pod()
+        # A pod that fits nowhere is not woken, and so keeps the first reason that it is given.
+        probe = cluster.api.post(f"{PODS}?dryRun=All", scheduled(guaranteed("probe", cpu=9)))
+        wait_until(
+            lambda: "no NUMA alignment" in json.dumps(extender.filter(probe, kubelet.name)),
+            "the extender to judge the node",
+        )
         yield SimpleNamespace(
             api=cluster.api, kubelet=kubelet, agent=agent, extender=extender, scheduler=scheduler
         )
@@ -58,6 +66,8 @@ def wait_until_turned_away(site, name, message=UNALIGNED):
 
 def test_the_charts_scheduler_places_what_fits_a_zone_and_says_why_the_rest_waits(site):
     submit(site, "wide", cpu=9)
+    # Once "narrow" is placed, the scheduler itself refuses "wide" before the extender is asked.
+    wait_until_turned_away(site, "wide")
     submit(site, "narrow", cpu=8)
     site.api.create(scheduled(pod("plain")))
 
@@ -66,8 +76,10 @@ def test_the_charts_scheduler_places_what_fits_a_zone_and_says_why_the_rest_wait
     assert not is_bound(site.api.get(pod_path("wide")))
     assert site.api.get(LEASE)["spec"]["holderIdentity"]
     assert "forbidden" not in site.scheduler.process.log()
-    events = site.api.items("/api/v1/namespaces/default/events")
-    assert any(UNALIGNED in event.get("message", "") for event in events)
+    wait_until(
+        lambda: any(UNALIGNED in event.get("message", "") for event in site.api.items(EVENTS)),
+        "the scheduler's Event",
+    )
     assert site.extender.metric("numawatch_extender_binds_total", result="unjudged") == 1
 
 
